@@ -1,0 +1,1 @@
+"""Measure how the Wasserstein-2 bias of Langevin integrators scales with dimension and step."""

@@ -1,0 +1,1 @@
+"""Numba on plain arrays: noise, flows and the stepping loop."""

@@ -1,0 +1,191 @@
+"""A Numba type for 16 numbers that are operated on together, on any processor.
+
+LLVM will not vectorise a loop around another loop, and its run-time checks cost as much as a short loop
+does. Code written with `Lanes` is always vector code. Operators and the functions below take plain
+numbers too, so that a formula is written once for both.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 16
+ALIGNMENT = 64
+
+
+class Lanes(types.Type):
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(name=f"Lanes({dtype})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
+    """An array that starts on a cache line."""
+    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % ALIGNMENT
+    return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def _common(*operands: Any) -> Any:
+    """Plain numbers take the type of the lanes beside them, or else of the first operand."""
+    lanes = {operand for operand in operands if isinstance(operand, Lanes)}
+    if len(lanes) > 1:
+        raise TypeError(f"mixed lanes: {lanes}")
+    return lanes.pop() if lanes else types.unliteral(operands[0])
+
+
+def _element(numba_type: Any) -> Any:
+    return numba_type.dtype if isinstance(numba_type, Lanes) else numba_type
+
+
+def _with_element(numba_type: Any, dtype: Any) -> Any:
+    return Lanes(dtype) if isinstance(numba_type, Lanes) else dtype
+
+
+def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
+    """The arguments as values of the return type."""
+    result, values = signature.return_type, []
+    for value, given in zip(arguments, signature.args, strict=True):
+        if not isinstance(given, Lanes):
+            value = context.cast(builder, value, given, _element(result))
+            if isinstance(result, Lanes):
+                empty = context.get_value_type(result)(ir.Undefined)
+                first = builder.insert_element(empty, value, ir.IntType(32)(0))
+                value = builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
+        values.append(value)
+    return values
+
+
+def _define_operator(function: Any, for_floats: str, for_signed: str, for_unsigned: str) -> None:
+    @type_callable(function)
+    def infer(context: Any) -> Callable[..., Any]:
+        return lambda a, b: _common(a, b) if Lanes in (type(a), type(b)) else None
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        dtype = signature.return_type.dtype
+        name = for_floats if dtype in types.real_domain else for_signed if dtype.signed else for_unsigned
+        return getattr(builder, name)(*_operands(context, builder, signature, arguments))
+
+    for pair in ((Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)):
+        lower_builtin(function, *pair)(emit)
+
+
+_define_operator(operator.add, "fadd", "add", "add")
+_define_operator(operator.sub, "fsub", "sub", "sub")
+_define_operator(operator.mul, "fmul", "mul", "mul")
+_define_operator(operator.truediv, "fdiv", "", "")
+_define_operator(operator.and_, "", "and_", "and_")
+_define_operator(operator.or_, "", "or_", "or_")
+_define_operator(operator.xor, "", "xor", "xor")
+_define_operator(operator.lshift, "", "shl", "shl")
+_define_operator(operator.rshift, "", "ashr", "lshr")
+
+
+def _call_llvm(name: str) -> Callable[..., Any]:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        result, values = signature.return_type, _operands(context, builder, signature, arguments)
+        suffix = (f"v{WIDTH}" if isinstance(result, Lanes) else "") + f"f{_element(result).bitwidth}"
+        shape = ir.FunctionType(values[0].type, [value.type for value in values])
+        return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"{name}.{suffix}"), values)
+
+    return emit
+
+
+@intrinsic
+def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
+    """a·b + c, with one rounding where the processor can."""
+    return _common(a, b, c)(a, b, c), _call_llvm("llvm.fmuladd")
+
+
+@intrinsic
+def sqrt(typer: Any, a: Any) -> Any:
+    return a(a), _call_llvm("llvm.sqrt")
+
+
+@intrinsic
+def clip(typer: Any, a: Any, low: Any, high: Any) -> Any:
+    """NaN stays NaN."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        value, lowest, highest = _operands(context, builder, signature, arguments)
+        value = builder.select(builder.fcmp_ordered(">", lowest, value), lowest, value)
+        return builder.select(builder.fcmp_ordered("<", highest, value), highest, value)
+
+    return a(a, low, high), emit
+
+
+@intrinsic
+def reinterpret(typer: Any, a: Any, dtype: Any) -> Any:
+    """The same bits as another type of the same size."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.bitcast(arguments[0], context.get_value_type(signature.return_type))
+
+    return _with_element(a, dtype.instance_type)(a, dtype), emit
+
+
+_CONVERSIONS = {
+    (types.int32, types.float32): "sitofp",
+    (types.float32, types.float64): "fpext",
+    (types.uint32, types.uint64): "zext",
+    (types.uint64, types.uint32): "trunc",
+}
+
+
+@intrinsic
+def convert(typer: Any, a: Any, dtype: Any) -> Any:
+    """The same value as another type."""
+    instruction = _CONVERSIONS[_element(a), dtype.instance_type]
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return getattr(builder, instruction)(arguments[0], context.get_value_type(signature.return_type))
+
+    return _with_element(a, dtype.instance_type)(a, dtype), emit
+
+
+@intrinsic
+def row(typer: Any, array: Any, index: Any) -> Any:
+    """A pointer to `array[index]`, which unlike a view costs no reference counting."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        fields = context.make_array(array)(context, builder, arguments[0])
+        position = context.cast(builder, arguments[1], index, types.intp)
+        offset = builder.mul(position, builder.extract_value(fields.strides, 0))
+        start = builder.bitcast(fields.data, cgutils.voidptr_t)
+        return builder.bitcast(builder.gep(start, [offset]), fields.data.type)
+
+    return types.CPointer(array.dtype)(array, index), emit
+
+
+def _address(context: Any, builder: Any, pointer: Any, arguments: Any) -> Any:
+    vector = context.get_value_type(Lanes(pointer.dtype))
+    return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
+
+
+@intrinsic
+def load(typer: Any, pointer: Any, start: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, pointer, arguments), align=1)
+
+    return Lanes(pointer.dtype)(pointer, types.intp), emit
+
+
+@intrinsic
+def store(typer: Any, pointer: Any, start: Any, value: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        builder.store(arguments[2], _address(context, builder, pointer, arguments), align=1)
+
+    return types.void(pointer, types.intp, Lanes(pointer.dtype)), emit

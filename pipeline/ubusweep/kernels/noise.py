@@ -1,0 +1,104 @@
+"""Standard normal numbers, from one xoshiro128++ stream for each coordinate of each chain.
+
+Philox4x32-10 (Salmon et al., 2011) turns a lane's identity into its first xoshiro state (Blackman and
+Vigna, 2021), so no lane depends on which others are run. Normals are float32 and reach 6.66 deviations.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ubusweep.kernels.compiling import inline, kernel
+from ubusweep.kernels.lanes import WIDTH, convert, fma, load, reinterpret, row, sqrt, store
+
+_SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
+
+
+@inline
+def philox(state: Any, key0: int, key1: int) -> Any:
+    c0, c1, c2, c3 = state
+    for index in range(10):
+        p0, p1 = convert(c0, np.uint64) * 0xD2511F53, convert(c2, np.uint64) * 0xCD9E8D57
+        c0 = convert(p1 >> 32, np.uint32) ^ c1 ^ (key0 + index * 0x9E3779B9)
+        c2 = convert(p0 >> 32, np.uint32) ^ c3 ^ (key1 + index * 0xBB67AE85)
+        c1, c3 = convert(p1, np.uint32), convert(p0, np.uint32)
+    return c0, c1, c2, c3
+
+
+@inline
+def xoshiro(state: Any) -> Any:
+    """The next word and the next state."""
+    s0, s1, s2, s3 = state
+    total, mixed2, mixed3 = s0 + s3, s2 ^ s0, s3 ^ s1
+    word = ((total << 7) | (total >> 25)) + s0
+    return word, (s0 ^ mixed3, s1 ^ mixed2, mixed2 ^ (s1 << 9), (mixed3 << 11) | (mixed3 >> 21))
+
+
+@inline
+def _minus_log(u: Any) -> Any:
+    """-log u, from u = 2^k·m with m near 1 and the series of 2 artanh((m - 1)/(m + 1))."""
+    offset = reinterpret(u, np.int32) - _SQRT_HALF_BITS
+    m = reinterpret((offset & 0x7FFFFF) + _SQRT_HALF_BITS, np.float32)
+    s = (1.0 - m) / (1.0 + m)
+    q = s * s
+    series = fma(fma(fma(fma(q, 2 / 9, 2 / 7), q, 2 / 5), q, 2 / 3), q, 2.0)
+    return fma(convert(offset >> 23, np.float32), -math.log(2), s * series)
+
+
+@inline
+def normal_pair(first: Any, second: Any) -> Any:
+    """Box-Muller on two words. The angle π/4 + t covers one quadrant, and two spare bits give the signs."""
+    u = fma(convert(reinterpret(first >> 1, np.int32), np.float32), 2.0**-31, 2.0**-32)
+    radius = reinterpret(sqrt(_minus_log(u)), np.uint32)
+    t = convert(reinterpret(second, np.int32), np.float32) * (math.pi / 2**33)
+    q = t * t
+    sin = t * fma(fma(fma(fma(q, 1 / 362880, -1 / 5040), q, 1 / 120), q, -1 / 6), q, 1.0)
+    cos = fma(fma(fma(fma(q, 1 / 40320, -1 / 720), q, 1 / 24), q, -1 / 2), q, 1.0)
+    return (
+        reinterpret(radius ^ (second << 31), np.float32) * (cos + sin),
+        reinterpret(radius ^ ((second << 30) & 0x80000000), np.float32) * (cos - sin),
+    )
+
+
+@inline
+def load_state(words: Any, pitch: int, lane: int) -> Any:
+    return (
+        load(words, lane),
+        load(words, lane + pitch),
+        load(words, lane + 2 * pitch),
+        load(words, lane + 3 * pitch),
+    )
+
+
+@inline
+def store_state(words: Any, pitch: int, lane: int, state: Any) -> None:
+    store(words, lane, state[0])
+    store(words, lane + pitch, state[1])
+    store(words, lane + 2 * pitch, state[2])
+    store(words, lane + 3 * pitch, state[3])
+
+
+@inline
+def fill_normals(words: Any, pitch: int, one: Any, other: Any, start: int, stop: int) -> None:
+    """Advance the streams of lanes start to stop, and write two rows of normals."""
+    for lane in range(start, stop, WIDTH):
+        first, state = xoshiro(load_state(words, pitch, lane))
+        second, state = xoshiro(state)
+        store_state(words, pitch, lane, state)
+        a, b = normal_pair(first, second)
+        store(one, lane, a)
+        store(other, lane, b)
+
+
+@inline
+def derive_streams(source: Any, result: Any, pitch: int, key: int, start: int, stop: int) -> None:
+    """Unrelated stream states from any distinct four words a lane."""
+    for lane in range(start, stop, WIDTH):
+        store_state(result, pitch, lane, philox(load_state(source, pitch, lane), key, key >> 32))
+
+
+@kernel
+def seed_streams(words: Any, key: int) -> None:
+    """Turn identities, an array (4, lanes), into stream states in place."""
+    derive_streams(row(words, 0), row(words, 0), words.shape[1], key, 0, words.shape[1])

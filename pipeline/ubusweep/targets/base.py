@@ -1,0 +1,93 @@
+"""What every target provides."""
+
+from abc import abstractmethod
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ubusweep.metrics import Array
+from ubusweep.records import Count, Positive, Record
+
+MAX_DIMENSION = 10**8
+SEEDS_PER_TILE = 8
+
+
+class Constant(NamedTuple):
+    """A constant of the paper's assumptions, and how it is known. Only a user's own are `stated`."""
+
+    value: float
+    basis: Literal["proved", "sampled", "stated"]
+
+
+class Target(Record):
+    """A density proportional to exp(-f) in d dimensions.
+
+    The fields are the keys of a study's `[target]` table, and `d`. Building one checks them and nothing
+    more: anything large is a `cached_property`.
+    """
+
+    section = "[target]"
+    kind: ClassVar[str]
+    path_keys: ClassVar[tuple[str, ...]] = ()
+    """Keys that may name a file, which a study file gives relative to itself."""
+
+    d: Annotated[Count, Field(le=MAX_DIMENSION)]
+
+    @abstractmethod
+    def grad(self, x: Array) -> Array:
+        """∇f at each row of x, an array (n, d). A row's result depends on that row alone."""
+
+    @abstractmethod
+    def potential(self, x: Array) -> Array:
+        """f at each row of x, up to a constant."""
+
+    @property
+    @abstractmethod
+    def constants(self) -> Mapping[str, Constant]:
+        """`m` and `L`, which bound the Hessian, and `L1` and `L1s` where they are known without sampling."""
+
+    @property
+    def convex(self) -> bool:
+        """Whether strong convexity is guaranteed."""
+        m = self.constants["m"]
+        return m.value > 0 and m.basis != "sampled"
+
+    @cached_property
+    def mode(self) -> Array:
+        """A point where the gradient vanishes, at which chains start."""
+        from scipy.optimize import minimize
+
+        return np.asarray(minimize(self._value_and_gradient, np.zeros(self.d), jac=True, method="L-BFGS-B").x)
+
+    def _value_and_gradient(self, x: Array) -> tuple[float, Array]:
+        return float(self.potential(x[None])[0]), self.grad(x[None])[0]
+
+    @property
+    def seeds_per_tile(self) -> int:
+        """How many seeds share each call of `grad`, so that matrix products have rows to work on."""
+        return SEEDS_PER_TILE
+
+    @property
+    def bytes_held(self) -> int:
+        """The memory that the target's own arrays take, known without building them."""
+        return 8 * self.d
+
+    def identity(self) -> dict[str, Any]:
+        """What a store must agree on, as JSON and the same for every d. A file is named by its content."""
+        return {"kind": self.kind, **self.model_dump(mode="json", exclude={"d"})}
+
+
+class BoundedTarget(Target):
+    """A family whose Hessian lies between a chosen m and L for every d."""
+
+    m: Positive = 1.0
+    L: Positive = 10.0
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.m > self.L:
+            raise ValueError(f"m = {self.m:g} must not exceed L = {self.L:g}")
+        return self

@@ -1,0 +1,1 @@
+"""The results of Paulin and Whalley, and exact answers for Gaussians."""
