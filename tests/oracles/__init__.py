@@ -1,0 +1,1 @@
+"""Reference answers for the tests, computed without importing ubusweep."""
