@@ -64,7 +64,7 @@ def _factor(name: str, covariance: ArrayLike) -> Array:
     slack = ROUNDING * np.abs(matrix).max()
     if np.abs(matrix - matrix.T).max() > slack or np.linalg.eigvalsh(matrix)[0] < -slack:
         raise InputError(f"{name} must be symmetric and positive semidefinite")
-    # Scaled to correlations, small variances stay apart from rounding. Its root would be 1e-8, so it is cut.
+    # Scaled to correlations, small variances stand apart from rounding, whose root (1e-8) must be cut.
     scale = np.sqrt(np.maximum(matrix.diagonal(), 0))
     divisor = np.where(scale > 0, scale, 1)
     values, vectors = np.linalg.eigh(matrix / divisor / divisor[:, None])

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ubusweep.metrics import Array
+from ubusweep.metrics import WEIGHTS, Array
 from ubusweep.schemes import Scheme, parse_scheme
 from ubusweep.theory.checks import LARGEST, require_positive, spectrum
 from ubusweep.theory.polynomials import EIGENVALUE, Polynomial, chunks, extended_precision
@@ -22,6 +22,9 @@ Matrix = NDArray[Any]
 
 IDENTITY: Matrix = np.array([[1, 0], [0, 1]], dtype=object)
 ZERO: Matrix = 0 * IDENTITY
+EXACT_WEIGHTS: dict[str, Matrix] = {
+    metric: np.vectorize(Decimal)(weight) for metric, weight in WEIGHTS.items()
+}
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from numpy.polynomial.chebyshev import chebfit, chebpts1, chebvander
 from numpy.typing import ArrayLike
 
 from ubusweep.errors import InputError
-from ubusweep.metrics import METRICS, WEIGHTS, Array
+from ubusweep.metrics import METRICS, Array
 from ubusweep.theory.checks import spectrum
 from ubusweep.theory.linear_step import (
+    EXACT_WEIGHTS,
     IDENTITY,
     ZERO,
     Dynamics,
@@ -97,8 +98,9 @@ def _squared_errors(dynamics: Dynamics, sequence: list[Flow], value: float) -> A
     target = np.array([[c, 0], [0, 1 / eigenvalue]])
     exact_noise = target - exact @ target @ exact.T
     moments = exact_noise + noise - cross - cross.T, (exact - matrix) @ target @ (exact - matrix).T
-    weights = (np.vectorize(exactly)(WEIGHTS[metric]) for metric in METRICS)
-    return np.array([float((weight * moment).sum()) for weight in weights for moment in moments])
+    return np.array(
+        [float((EXACT_WEIGHTS[metric] * moment).sum()) for metric in METRICS for moment in moments]
+    )
 
 
 def _shared_noise(dynamics: Dynamics, flow: Flow, generator: Matrix, stretch: Matrix) -> Matrix:

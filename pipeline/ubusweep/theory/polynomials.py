@@ -20,9 +20,9 @@ TOLERATED_CANCELLATION = 256.0
 CHUNK = 2**15
 
 
-def extended_precision(digits: int = DIGITS) -> AbstractContextManager[Context]:
+def extended_precision() -> AbstractContextManager[Context]:
     """The context in which all arithmetic on `Decimal` and `Polynomial` has to be done."""
-    return localcontext(Context(prec=digits))
+    return localcontext(Context(prec=DIGITS))
 
 
 def chunks(size: int, length: int = CHUNK) -> Iterator[slice]:
