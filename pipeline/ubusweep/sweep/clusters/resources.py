@@ -1,0 +1,46 @@
+"""The cores and memory that this process may use, inside a container or a batch job too."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+
+def usable_cores(root: Path = Path("/")) -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    for group in _control_groups(root, "cpu"):
+        match _numbers(group, "cpu.max", "cpu.cfs_quota_us", "cpu.cfs_period_us"):
+            case [quota, period]:
+                cores = min(cores, math.ceil(quota / period))
+    return cores
+
+
+def usable_memory(root: Path = Path("/")) -> int:
+    """In bytes."""
+    limits = [psutil.virtual_memory().available]
+    for group in _control_groups(root, "memory"):
+        limits += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
+    return min(limits)
+
+
+def _control_groups(root: Path, controller: str) -> Iterator[Path]:
+    """This process's cgroups (v1 and v2) and their ancestors. Dask reads only the top, missing a job's."""
+    for line in _text(root / "proc/self/cgroup").splitlines():
+        _, controllers, name = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            group = Path(name.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / part for part in (group, *group.parents))
+
+
+def _numbers(group: Path, *files: str) -> list[int]:
+    """The limits in these files, leaving out "max" and -1, which stand for none."""
+    return [int(word) for file in files for word in _text(group / file).split() if word.isdigit()]
+
+
+def _text(path: Path) -> str:
+    with suppress(OSError):
+        return path.read_text()
+    return ""

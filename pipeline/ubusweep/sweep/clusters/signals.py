@@ -1,0 +1,40 @@
+"""Signals that ask the driver to stop, made to unwind it so that it leaves no jobs behind."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from types import FrameType
+
+
+class Terminated(KeyboardInterrupt):
+    """The driver was sent SIGTERM, or lost its terminal."""
+
+
+def unwinding_on_termination() -> AbstractContextManager[None]:
+    def unwind(number: int, frame: FrameType | None) -> None:
+        raise Terminated(signal.Signals(number).name)
+
+    # nohup ignores SIGHUP, and must stay in force.
+    hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
+    return _handling([signal.SIGTERM, *hangup], unwind)
+
+
+@contextmanager
+def uninterrupted_cleanup() -> Iterator[ExitStack]:
+    """An `ExitStack` whose unwinding is not cut short by a second Ctrl-C."""
+    stack = ExitStack()
+    try:
+        yield stack
+    finally:
+        with _handling([signal.SIGINT, signal.SIGTERM, signal.SIGHUP], lambda number, frame: None):
+            stack.close()
+
+
+@contextmanager
+def _handling(numbers: Iterable[int], handler: Callable[[int, FrameType | None], None]) -> Iterator[None]:
+    with ExitStack() as restore:
+        if threading.current_thread() is threading.main_thread():
+            for number in numbers:
+                restore.callback(signal.signal, number, signal.signal(number, handler) or signal.SIG_DFL)
+        yield
