@@ -75,7 +75,7 @@ def test_matches_the_closed_form_for_other_dynamics(scheme, h, curvature, gamma,
 
 @pytest.mark.parametrize(
     ("scheme", "h", "L", "sharpness", "shift"),
-    [("ubu", 1, 10, 5, 0), ("baoab", 0.125, 4, 5, 1), ("obabo", 1, 10, 2, 1), ("ee", 0.5, 4, 3, 0.5)],
+    [("ubu", 1, 10, 5, 0), ("baoab", 0.125, 4, 5, 1), ("ubu", 1, 10, 2, 0.5), ("ee", 0.5, 4, 3, 0.5)],
 )
 def test_a_finer_grid_changes_nothing(scheme, h, L, sharpness, shift):
     case = (scheme, h, 1, L, sharpness, shift)

@@ -67,7 +67,7 @@ class PhaseSpace:
         self.model = model
         # The Gaussian core and the poles of tanh each set a wavenumber; drifts carry the poles' over to u.
         bend = 12 * model.sharpness
-        wavenumber = max(9 * math.sqrt(model.L) * stretch, bend)
+        wavenumber = math.hypot(9 * math.sqrt(model.L) * stretch, bend)
         widening = math.sqrt(refinement)
         low, high = model.support()
         margin = (widening - 1) * (high - low) / 4
