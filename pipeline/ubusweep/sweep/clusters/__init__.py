@@ -4,8 +4,9 @@ Dask is imported only by `connect` and `join_mpi`.
 """
 
 from ubusweep.sweep.clusters.connection import connect
+from ubusweep.sweep.clusters.mpi import join_mpi
 from ubusweep.sweep.clusters.placement import Placement
 from ubusweep.sweep.clusters.pool import Pool
 from ubusweep.sweep.clusters.signals import Terminated
 
-__all__ = ["Placement", "Pool", "Terminated", "connect"]
+__all__ = ["Placement", "Pool", "Terminated", "connect", "join_mpi"]

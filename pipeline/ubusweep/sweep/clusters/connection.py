@@ -4,11 +4,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
+from ubusweep.sweep.clusters.mpi import mpi_pool
 from ubusweep.sweep.clusters.placement import Placement
 from ubusweep.sweep.clusters.pool import Pool
+from ubusweep.sweep.clusters.run_folder import new_run_folder
 from ubusweep.sweep.clusters.running import RunningPool, open_client
 from ubusweep.sweep.clusters.signals import uninterrupted_cleanup, unwinding_on_termination
-from ubusweep.sweep.clusters.started import start
+from ubusweep.sweep.clusters.started import start_batch, start_local
 
 
 @contextmanager
@@ -27,5 +29,13 @@ def connect(
             yield RunningPool(placement.client, tasks)
         elif placement.scheduler_file is not None:
             yield RunningPool(open_client(cleanup, Path(placement.scheduler_file)), tasks)
+        elif placement.mpi:
+            yield mpi_pool(cleanup, tasks)
         else:
-            yield start(cleanup, placement, min(tasks, placement.slots), Path(work_folder), preload)
+            folder = cleanup.enter_context(new_run_folder(Path(work_folder)))
+            folder.write_briefing(preload, local=placement.profile is None)
+            workers = min(tasks, placement.slots)
+            if placement.profile is None:
+                yield start_local(cleanup, folder, workers, placement.dashboard)
+            else:
+                yield start_batch(cleanup, folder, workers, placement.dashboard, placement.profile)

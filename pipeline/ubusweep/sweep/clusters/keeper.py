@@ -19,6 +19,7 @@ from ubusweep.sweep.clusters.run_folder import RunFolder
 
 ATTEMPTS = 3
 """Starts in a row that may end without a worker connecting."""
+DEPARTURE_SECONDS = 3.0
 
 logger = logging.getLogger(__name__)
 
@@ -91,8 +92,9 @@ class Seat:
 
 
 class Keeper:
-    def __init__(self, launcher: Launcher, sizes: Sequence[int], roster: Roster, folder: RunFolder) -> None:
-        self.launcher, self.roster, self.folder = launcher, roster, folder
+    def __init__(self, launcher: Launcher, sizes: Sequence[int], folder: RunFolder) -> None:
+        self.launcher, self.folder = launcher, folder
+        self.roster = Roster()
         self.seats = [Seat(workers) for workers in sizes]
         self._names = (f"job-{number}" for number in count(1))
         self._stopping = threading.Event()
@@ -111,6 +113,7 @@ class Keeper:
             self._stopping.set()
             thread.join()
             self._cancel_all()
+            self._await_departure()
 
     def check(self) -> None:
         if self._error:
@@ -194,3 +197,9 @@ class Keeper:
                 self.launcher.cancel(ids)
             except WorkError as error:
                 logger.warning("Could not cancel jobs %s: %s", " ".join(ids), error)
+
+    def _await_departure(self) -> None:
+        """Cancelling takes a moment, and the caller may be about to hand the store to another driver."""
+        deadline = time.monotonic() + DEPARTURE_SECONDS
+        while self.roster.connected() and time.monotonic() < deadline:
+            time.sleep(0.005)

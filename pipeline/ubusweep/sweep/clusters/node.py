@@ -1,104 +1,75 @@
-"""One job's workers. Their parent imports everything once, forks them, and replaces those that die."""
+"""The workers of one job or MPI rank. Their parent has imported everything; it forks and replaces them."""
 
-import asyncio
 import gc
-import logging
 import multiprocessing
-import os
 import signal
-import socket
 import sys
 import time
+from collections.abc import Callable
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-import dask
-from distributed import Security
-from distributed.comm import get_address_host_port
-
-from ubusweep.sweep.clusters import settings
 from ubusweep.sweep.clusters.keeper import ATTEMPTS, worker_name
-from ubusweep.sweep.clusters.run_folder import RunFolder
-from ubusweep.sweep.clusters.worker import CONNECT_SECONDS, CellWorker
+from ubusweep.sweep.clusters.worker import Contact, work
 
 # Forking is safe on Linux, since the parent starts no threads.
 PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+RECHECK_SECONDS = 2.0
 
 
 class WorkerProcess:
-    def __init__(self, folder: RunFolder, job: str, host: str, failed_starts: int = 0) -> None:
+    def __init__(self, contact: Contact, job: str, host: str, failed_starts: int = 0) -> None:
         self.failed_starts = failed_starts
         self.joined = PROCESSES.RawValue("b", False)
         name = worker_name(job, uuid4().hex[:8])
-        self.process = PROCESSES.Process(target=_work, args=(folder, name, host, self.joined))
+        self.process = PROCESSES.Process(target=work, args=(contact, name, host, self.joined))
         self.process.start()
 
 
-def run_node(path: Path, job: str, count: int, parent: int | None) -> None:
-    """Keep `count` workers until the scheduler, or the local driver `parent`, has gone."""
-    folder = RunFolder(path)
+def keep_workers(contact: Contact, job: str, count: int, watch: Callable[[], None] = lambda: None) -> None:
+    """Keep `count` workers until the scheduler has gone, and call `watch` ten times a second."""
+    try:
+        host = contact.reach()
+    except OSError as error:
+        sys.exit(f"cannot reach the scheduler at {contact.address}: {error}")
     gc.freeze()  # keeps the imported modules' pages shared between the workers
-    while not folder.address.exists():
-        _leave_if_orphaned(folder, parent)
-        time.sleep(0.01)
-    if parent is None:
-        print(f"{socket.gethostname()}: connecting to {folder.address.read_text()}", flush=True)
-    host = _reach_scheduler(folder)
     workers: list[WorkerProcess] = []
     try:
-        workers.extend(WorkerProcess(folder, job, host) for _ in range(count))
+        for _ in range(count):
+            workers.append(WorkerProcess(contact, job, host))
+        checked = time.monotonic()
         while True:
             wait([worker.process.sentinel for worker in workers], timeout=0.1)
-            _leave_if_orphaned(folder, parent)
-            for index, worker in enumerate(workers):
-                if not worker.process.is_alive():
-                    workers[index] = _replace(worker, folder, job)
+            watch()
+            dead = [index for index, worker in enumerate(workers) if not worker.process.is_alive()]
+            # A worker that has not joined yet would go on calling a scheduler that has gone.
+            joining = not all(worker.joined.value for worker in workers)
+            if dead or (joining and time.monotonic() - checked > RECHECK_SECONDS):
+                if not _answers(contact):
+                    return
+                checked = time.monotonic()
+            for index in dead:
+                workers[index] = WorkerProcess(contact, job, host, _failed_starts(workers[index]))
     finally:
         for worker in workers:
             worker.process.kill()
-        if parent is not None:
-            time.sleep(0.1)  # a dying driver loses its sockets just before its children
-            _leave_if_orphaned(folder, parent)
 
 
-def _replace(dead: WorkerProcess, folder: RunFolder, job: str) -> WorkerProcess:
+def _answers(contact: Contact) -> bool:
+    try:
+        contact.reach()
+    except OSError:
+        return False
+    return True
+
+
+def _failed_starts(dead: WorkerProcess) -> int:
+    """Report a death, and count it if the worker had never joined."""
     if status := dead.process.exitcode:
         cause = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        print(f"worker process {dead.process.pid} died: {cause}", flush=True)
+        print(f"worker process {dead.process.pid} died: {cause}", file=sys.stderr)
     failed_starts = 0 if dead.joined.value else dead.failed_starts + 1
     if failed_starts == ATTEMPTS:
         sys.exit(f"a worker failed to start {ATTEMPTS} times in a row")
-    return WorkerProcess(folder, job, _reach_scheduler(folder), failed_starts)
-
-
-def _leave_if_orphaned(folder: RunFolder, parent: int | None) -> None:
-    if parent is not None and os.getppid() != parent:
-        folder.clear()
-        os.killpg(0, signal.SIGKILL)  # a local job is a process group of its own
-
-
-def _reach_scheduler(folder: RunFolder) -> str:
-    """This node's address on the way to the scheduler. Exits if the scheduler does not answer."""
-    try:
-        address = folder.address.read_text()
-        with dask.config.set(folder.tls):
-            context = Security().get_connection_args("worker")["ssl_context"]
-        plain = socket.create_connection(get_address_host_port(address), timeout=CONNECT_SECONDS)
-        with context.wrap_socket(plain) as connection:
-            return connection.getsockname()[0]
-    except OSError as error:
-        sys.exit(f"cannot reach the scheduler: {error}")
-
-
-def _work(folder: RunFolder, name: str, host: str, joined: Any) -> None:
-    async def serve() -> None:
-        address, scratch = folder.address.read_text(), str(folder.scratch(name))
-        worker = await CellWorker(address, name=name, host=host, local_directory=scratch)
-        joined.value = True
-        await worker.finished()
-
-    logging.getLogger("distributed").setLevel(logging.WARNING)
-    dask.config.set(folder.tls | settings.LONG_TASKS | settings.NO_HTTP_ROUTES)
-    asyncio.run(serve())
+    return failed_starts

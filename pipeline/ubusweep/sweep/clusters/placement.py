@@ -1,6 +1,5 @@
 """The user's choice of where to run, checked before anything starts."""
 
-import json
 from dataclasses import dataclass, field
 from importlib.util import find_spec
 from numbers import Integral
@@ -8,8 +7,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ubusweep.errors import InputError
+from ubusweep.sweep.clusters.mpi import join_mpi, require_mpi
 from ubusweep.sweep.clusters.profile import Profile, load_profile
 from ubusweep.sweep.clusters.resources import usable_cores, usable_memory
+from ubusweep.sweep.clusters.running import scheduler_address
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -43,6 +44,8 @@ class Placement:
             _check_client(self.client)
         if self.dashboard and set(given) - {"workers", "cluster"}:
             raise InputError(f"dashboard is for local and batch clusters, and cannot go with {given[0]}")
+        if self.mpi:
+            require_mpi()
         if self.dashboard and not find_spec("bokeh"):
             raise InputError("the dashboard needs Bokeh: install ubusweep with its 'dashboard' extra")
 
@@ -55,6 +58,8 @@ class Placement:
             return max(1, sum(self.client.nthreads().values()))
         if self.scheduler_file is not None:
             return 1
+        if self.mpi:
+            return join_mpi().workers
         return int(self.workers or usable_cores())
 
     @property
@@ -68,16 +73,9 @@ class Placement:
             return min(shares, default=None)
         if self.scheduler_file is not None:
             return None
+        if self.mpi:
+            return join_mpi().memory_per_worker
         return usable_memory() // self.slots
-
-
-def scheduler_address(path: Path) -> str:
-    try:
-        return str(json.loads(path.read_bytes())["address"])
-    except OSError as error:
-        raise InputError(f"cannot read the scheduler file {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError):
-        raise InputError(f"{path} is not a Dask scheduler file: it holds no address") from None
 
 
 def _check_workers(workers: object) -> None:

@@ -38,9 +38,10 @@ class RunFolder:
     def tls(self) -> dict[str, Any]:
         return settings.tls(str(self.certificate), str(self.key))
 
-    def scratch(self, name: str) -> Path:
+    @property
+    def scratch(self) -> Path:
         """Dask puts this on `sys.path`, so its default, which another user could have made, will not do."""
-        return self.path / "dask-scratch-space" / name
+        return self.path / "dask-scratch-space"
 
     def log(self, name: str) -> Path:
         return self.path / f"{name}.log"
@@ -66,7 +67,7 @@ class RunFolder:
             "path": [entry for entry in sys.path if isinstance(entry, str)],
             "environment": settings.ONE_THREAD,
             "preload": list(preload),
-            "parent": os.getpid() if local else None,
+            "local_driver": os.getpid() if local else None,
         }
         self.write(self.path / "briefing.json", json.dumps(briefing))
 

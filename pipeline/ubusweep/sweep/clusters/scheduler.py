@@ -34,8 +34,10 @@ class RosterPlugin(SchedulerPlugin):
 
 
 @contextmanager
-def scheduler_client(folder: RunFolder, host: str, roster: Roster, dashboard: bool) -> Iterator[Client]:
-    """Start a scheduler that demands a new key, and tell the jobs where it is."""
+def scheduler_client(
+    folder: RunFolder, host: str, roster: Roster, dashboard: bool
+) -> Iterator[tuple[Client, str | None]]:
+    """Start a scheduler that demands a new key, and tell the jobs. Gives a client and any dashboard's URL."""
     for path, text in zip((folder.certificate, folder.key), new_key(), strict=True):
         folder.write(path, text)
     with dask.config.set(folder.tls):
@@ -45,7 +47,7 @@ def scheduler_client(folder: RunFolder, host: str, roster: Roster, dashboard: bo
         "protocol": "tls",
         "security": security,
         "plugins": [RosterPlugin(roster)],
-        "local_directory": str(folder.scratch("scheduler")),
+        "local_directory": str(folder.scratch / "scheduler"),
         "needs_workdir": False,
         "dashboard": dashboard,
         "dashboard_address": f"{DASHBOARD_HOST}:0",
@@ -61,11 +63,8 @@ def scheduler_client(folder: RunFolder, host: str, roster: Roster, dashboard: bo
         folder.write(folder.address, cluster.scheduler_address)
         client = Client(cluster)
         stack.callback(client.close)
-        yield client
-
-
-def dashboard_url(client: Client) -> str:
-    return f"http://{DASHBOARD_HOST}:{client.cluster.scheduler.http_server.port}/status"
+        url = f"http://{DASHBOARD_HOST}:{cluster.scheduler.http_server.port}/status" if dashboard else None
+        yield client, url
 
 
 @contextmanager

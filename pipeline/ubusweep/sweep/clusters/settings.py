@@ -2,6 +2,9 @@
 
 from typing import Any
 
+CONNECT_SECONDS = 60
+"""How long a started worker tries to reach its scheduler."""
+
 ONE_THREAD = dict.fromkeys(
     (
         "OMP_NUM_THREADS",

@@ -1,23 +1,21 @@
 """Clusters that the driver starts and ends: on local cores, or in batch jobs."""
 
 import time
-from collections.abc import Sequence
 from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from ubusweep.sweep.clusters.keeper import Keeper, Roster
+from ubusweep.sweep.clusters.keeper import Keeper
 from ubusweep.sweep.clusters.local import LocalLauncher
-from ubusweep.sweep.clusters.placement import Placement
 from ubusweep.sweep.clusters.pool import require_scheduler
-from ubusweep.sweep.clusters.run_folder import new_run_folder
+from ubusweep.sweep.clusters.profile import Profile
+from ubusweep.sweep.clusters.run_folder import RunFolder
 
 if TYPE_CHECKING:
     from distributed import Client
 
 
 class StartedPool:
-    def __init__(self, client: "Client", keeper: Keeper, dashboard: str | None, wait: bool) -> None:
+    def __init__(self, client: "Client", dashboard: str | None, keeper: Keeper, wait: bool) -> None:
         self._client, self._keeper, self._waiting = client, keeper, wait
         self.slots = sum(seat.workers for seat in keeper.seats)
         self.dashboard = dashboard
@@ -36,20 +34,27 @@ class StartedPool:
         require_scheduler(self._client)
 
 
-def start(
-    cleanup: ExitStack, placement: Placement, workers: int, work_folder: Path, preload: Sequence[str]
-) -> StartedPool:
-    profile, roster = placement.profile, Roster()
-    folder = cleanup.enter_context(new_run_folder(work_folder))
-    folder.write_briefing(preload, local=profile is None)
-    # Local workers start before the scheduler, but must also end before it.
+def start_local(cleanup: ExitStack, folder: RunFolder, workers: int, dashboard: bool) -> StartedPool:
+    # The workers import Dask while the driver does, so they start before the scheduler. They also end first.
     scheduler_cleanup = cleanup.enter_context(ExitStack())
-    keeper = Keeper(LocalLauncher(folder), [workers], roster, folder)
+    keeper = Keeper(LocalLauncher(folder), [workers], folder)
     cleanup.enter_context(keeper.running())
 
-    from ubusweep.sweep.clusters.scheduler import dashboard_url, scheduler_client
+    from ubusweep.sweep.clusters.scheduler import scheduler_client
 
-    client = scheduler_cleanup.enter_context(
-        scheduler_client(folder, "127.0.0.1", roster, placement.dashboard)
-    )
-    return StartedPool(client, keeper, dashboard_url(client) if placement.dashboard else None, wait=True)
+    scheduler = scheduler_client(folder, "127.0.0.1", keeper.roster, dashboard)
+    return StartedPool(*scheduler_cleanup.enter_context(scheduler), keeper, wait=True)
+
+
+def start_batch(
+    cleanup: ExitStack, folder: RunFolder, workers: int, dashboard: bool, profile: Profile
+) -> StartedPool:
+    from ubusweep.sweep.clusters.batch import BatchLauncher
+    from ubusweep.sweep.clusters.scheduler import scheduler_client
+
+    sizes = [min(profile.cores, left) for left in range(workers, 0, -profile.cores)]
+    keeper = Keeper(BatchLauncher(profile, folder), sizes, folder)
+    scheduler = scheduler_client(folder, profile.scheduler_host(), keeper.roster, dashboard)
+    pool = StartedPool(*cleanup.enter_context(scheduler), keeper, wait=False)
+    cleanup.enter_context(keeper.running())
+    return pool
