@@ -18,7 +18,7 @@ from ubusweep.errors import WorkError
 from ubusweep.sweep.clusters.run_folder import RunFolder
 
 ATTEMPTS = 3
-"""Starts in a row that may end without a worker connecting."""
+"""Starts in a row that may end before the workers have connected."""
 DEPARTURE_SECONDS = 3.0
 
 logger = logging.getLogger(__name__)
@@ -61,11 +61,12 @@ class Roster:
 
     def __init__(self) -> None:
         self._job_by_address: dict[str, str] = {}
-        self.ever_connected: set[str] = set()
+        self.joins: Counter[str] = Counter()
+        """How many workers of each job have connected at any time."""
 
     def add(self, address: str, name: object) -> None:
         job = str(name).partition(".")[0]
-        self.ever_connected.add(job)
+        self.joins[job] += 1
         self._job_by_address[address] = job
 
     def remove(self, address: str) -> None:
@@ -97,7 +98,7 @@ class Keeper:
         self.roster = Roster()
         self.seats = [Seat(workers) for workers in sizes]
         self._names = (f"job-{number}" for number in count(1))
-        self._stopping = threading.Event()
+        self.stopping = threading.Event()
         self._error: Exception | None = None
         self._last_failure = ""
         self._launcher_failing_since: float | None = None
@@ -110,7 +111,7 @@ class Keeper:
         try:
             yield
         finally:
-            self._stopping.set()
+            self.stopping.set()
             thread.join()
             self._cancel_all()
             self._await_departure()
@@ -122,7 +123,7 @@ class Keeper:
     def _tend(self) -> None:
         try:
             self._fill_seats()
-            while not self._stopping.wait(self.launcher.poll_interval):
+            while not self.stopping.wait(self.launcher.poll_interval):
                 self.review(time.monotonic())
         except Exception as error:
             self._error = error
@@ -162,7 +163,7 @@ class Keeper:
     def _vacate(self, seat: Seat, what_happened: str) -> None:
         assert seat.id is not None
         self.launcher.cancel([seat.id])
-        if seat.name in self.roster.ever_connected:
+        if self.roster.joins[seat.name] >= seat.workers:
             seat.failed_starts = 0
         else:
             seat.failed_starts += 1
@@ -173,7 +174,7 @@ class Keeper:
 
     def _fill_seats(self) -> None:
         for seat in self.seats:
-            if seat.id is None and not seat.abandoned and not self._stopping.is_set():
+            if seat.id is None and not seat.abandoned and not self.stopping.is_set():
                 seat.name = next(self._names)
                 seat.id = self.launcher.submit(seat.name, seat.workers)
 
@@ -189,7 +190,7 @@ class Keeper:
         abandoned = [seat.abandoned for seat in self.seats]
         starting = any(seat.silent_since is not None for seat in self.seats)
         # If no job has ever worked, those that are still queued would fail in the same way, hours later.
-        return all(abandoned) or (any(abandoned) and not starting and not self.roster.ever_connected)
+        return all(abandoned) or (any(abandoned) and not starting and not self.roster.joins)
 
     def _cancel_all(self) -> None:
         if ids := [seat.id for seat in self.seats if seat.id is not None]:

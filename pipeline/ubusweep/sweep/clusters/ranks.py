@@ -19,7 +19,7 @@ from ubusweep.sweep.clusters import settings
 from ubusweep.sweep.clusters.keys import new_key
 from ubusweep.sweep.clusters.node import keep_workers
 from ubusweep.sweep.clusters.profile import interface_addresses
-from ubusweep.sweep.clusters.resources import usable_memory
+from ubusweep.sweep.clusters.resources import allow_many_connections, usable_memory
 from ubusweep.sweep.clusters.worker import Contact
 
 SCHEDULER, DRIVER, FIRST_WORKER = 0, 1, 2
@@ -75,6 +75,7 @@ def dask_setup(scheduler: Scheduler) -> None:
     """Dask's preload hook, and the only way into dask-mpi's scheduler, whose HTTP port is closed here."""
     scheduler.services.pop("dashboard").stop()
     scheduler.add_plugin(FollowDriver())
+    allow_many_connections()
 
 
 def take_role() -> tuple[Client, int, int]:

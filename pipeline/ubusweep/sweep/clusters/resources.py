@@ -1,7 +1,8 @@
-"""The cores and memory that this process may use, inside a container or a batch job too."""
+"""The cores, memory and sockets that this process may use, inside a container or a batch job too."""
 
 import math
 import os
+import resource
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -24,6 +25,13 @@ def usable_memory(root: Path = Path("/")) -> int:
     for group in _control_groups(root, "memory"):
         limits += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
     return min(limits)
+
+
+def allow_many_connections() -> None:
+    """A scheduler holds several sockets for each worker, and the usual soft limit is 1,024 files."""
+    _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError):  # macOS reports no hard limit, yet has one
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard, hard))
 
 
 def _control_groups(root: Path, controller: str) -> Iterator[Path]:

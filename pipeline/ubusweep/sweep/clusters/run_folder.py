@@ -36,7 +36,7 @@ class RunFolder:
 
     @property
     def tls(self) -> dict[str, Any]:
-        return settings.tls(str(self.certificate), str(self.key))
+        return settings.tls(self.certificate.read_text(), self.key.read_text())
 
     @property
     def scratch(self) -> Path:

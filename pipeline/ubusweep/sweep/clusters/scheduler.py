@@ -3,6 +3,8 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from threading import Event
 from typing import Any
 
 import dask
@@ -10,9 +12,9 @@ from distributed import Client, Scheduler, SchedulerPlugin, Security, SpecCluste
 
 from ubusweep.errors import WorkError
 from ubusweep.sweep.clusters import settings
-from ubusweep.sweep.clusters.keeper import Roster
+from ubusweep.sweep.clusters.keeper import Keeper, Roster
 from ubusweep.sweep.clusters.keys import new_key
-from ubusweep.sweep.clusters.run_folder import RunFolder
+from ubusweep.sweep.clusters.resources import allow_many_connections
 
 DASHBOARD_HOST = "127.0.0.1"
 
@@ -34,10 +36,10 @@ class RosterPlugin(SchedulerPlugin):
 
 
 @contextmanager
-def scheduler_client(
-    folder: RunFolder, host: str, roster: Roster, dashboard: bool
-) -> Iterator[tuple[Client, str | None]]:
+def scheduler_client(host: str, keeper: Keeper, dashboard: bool) -> Iterator[tuple[Client, str | None]]:
     """Start a scheduler that demands a new key, and tell the jobs. Gives a client and any dashboard's URL."""
+    folder = keeper.folder
+    allow_many_connections()
     for path, text in zip((folder.certificate, folder.key), new_key(), strict=True):
         folder.write(path, text)
     with dask.config.set(folder.tls):
@@ -46,7 +48,7 @@ def scheduler_client(
         "host": host,
         "protocol": "tls",
         "security": security,
-        "plugins": [RosterPlugin(roster)],
+        "plugins": [RosterPlugin(keeper.roster)],
         "local_directory": str(folder.scratch / "scheduler"),
         "needs_workdir": False,
         "dashboard": dashboard,
@@ -54,7 +56,7 @@ def scheduler_client(
     }
     spec = {"cls": Scheduler if dashboard else SchedulerWithoutHttp, "options": options}
     with ExitStack() as stack:
-        stack.enter_context(_logging_to(folder))
+        stack.enter_context(_logging_to(folder.log("scheduler"), until=keeper.stopping))
         try:
             with dask.config.set(settings.LONG_TASKS | ({} if dashboard else settings.NO_HTTP_ROUTES)):
                 cluster = stack.enter_context(SpecCluster(scheduler=spec, security=security))
@@ -68,12 +70,13 @@ def scheduler_client(
 
 
 @contextmanager
-def _logging_to(folder: RunFolder) -> Iterator[None]:
+def _logging_to(path: Path, until: Event) -> Iterator[None]:
     """Keep Dask's messages off the terminal, where the sweep shows its progress."""
     logger = logging.getLogger("distributed")
-    handler = logging.FileHandler(folder.log("scheduler"), encoding="utf-8", errors="backslashreplace")
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
     handler.setFormatter(logging.Formatter("%(asctime)s %(name)s: %(message)s"))
     handler.setLevel(logging.WARNING)
+    handler.addFilter(lambda record: not until.is_set())  # losing the workers is then no news
     before = logger.handlers, logger.propagate
     logger.handlers, logger.propagate = [handler], False
     try:

@@ -34,7 +34,7 @@ LONG_TASKS: dict[str, Any] = {
 
 
 def tls(certificate: str, key: str) -> dict[str, Any]:
-    """Settings under which every role demands this key of its peers. Each is a path or PEM text."""
+    """Settings under which every role demands this key of its peers. Both are PEM text."""
     roles = {role: {"cert": certificate, "key": key} for role in ("scheduler", "worker", "client")}
     return {
         "distributed.comm.require-encryption": True,

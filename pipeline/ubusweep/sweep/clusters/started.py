@@ -42,7 +42,7 @@ def start_local(cleanup: ExitStack, folder: RunFolder, workers: int, dashboard: 
 
     from ubusweep.sweep.clusters.scheduler import scheduler_client
 
-    scheduler = scheduler_client(folder, "127.0.0.1", keeper.roster, dashboard)
+    scheduler = scheduler_client("127.0.0.1", keeper, dashboard)
     return StartedPool(*scheduler_cleanup.enter_context(scheduler), keeper, wait=True)
 
 
@@ -54,7 +54,7 @@ def start_batch(
 
     sizes = [min(profile.cores, left) for left in range(workers, 0, -profile.cores)]
     keeper = Keeper(BatchLauncher(profile, folder), sizes, folder)
-    scheduler = scheduler_client(folder, profile.scheduler_host(), keeper.roster, dashboard)
+    scheduler = scheduler_client(profile.scheduler_host(), keeper, dashboard)
     pool = StartedPool(*cleanup.enter_context(scheduler), keeper, wait=False)
     cleanup.enter_context(keeper.running())
     return pool

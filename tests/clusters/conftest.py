@@ -1,0 +1,1 @@
+from slurm_fixture import slurm, slurm_daemons  # noqa: F401
