@@ -1,12 +1,13 @@
 """What every target provides."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
+from threadpoolctl import threadpool_limits
 
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Record
@@ -36,6 +37,11 @@ class Target(Record):
 
     d: Annotated[Count, Field(le=MAX_DIMENSION)]
 
+    def __eq__(self, other: object) -> bool:
+        """By the keys alone: pydantic would compare the cached arrays too, and fail."""
+        keys = type(self).model_fields
+        return type(other) is type(self) and all(getattr(self, key) == getattr(other, key) for key in keys)
+
     @abstractmethod
     def grad(self, x: Array) -> Array:
         """∇f at each row of x, an array (n, d). A row's result depends on that row alone."""
@@ -50,6 +56,14 @@ class Target(Record):
         """`m` and `L`, which bound the Hessian, and `L1` and `L1s` where they are known without sampling."""
 
     @property
+    def gradient_function(self) -> Callable[[Array], Array]:
+        """`grad` in the form that the stepping loop calls fastest."""
+        return self.grad
+
+    def check(self) -> None:
+        """Refuse faults that only show when the target is evaluated."""
+
+    @property
     def convex(self) -> bool:
         """Whether strong convexity is guaranteed."""
         m = self.constants["m"]
@@ -58,9 +72,17 @@ class Target(Record):
     @cached_property
     def mode(self) -> Array:
         """A point where the gradient vanishes, at which chains start."""
-        from scipy.optimize import minimize
+        from scipy.optimize import minimize, root
 
-        return np.asarray(minimize(self._value_and_gradient, np.zeros(self.d), jac=True, method="L-BFGS-B").x)
+        # A start that is symmetric, as zero is for a network, could hold the search on a saddle.
+        start = 1e-3 * np.random.default_rng(0).standard_normal(self.d)
+        with threadpool_limits(1):  # the bits of a threaded sum depend on the number of threads
+            near = minimize(self._value_and_gradient, start, jac=True, method="L-BFGS-B", tol=1e-13).x
+            # Rounding in f stops that at half the digits. The gradient alone gives the rest.
+            L = self.constants["L"].value
+            options = {"sigma_0": 1 / L, "fatol": 1e-12 * (L * self.d) ** 0.5, "ftol": 0, "maxfev": 5000}
+            found = root(lambda x: self.grad(x[None])[0], near, method="df-sane", options=options)
+        return np.asarray(found.x)
 
     def _value_and_gradient(self, x: Array) -> tuple[float, Array]:
         return float(self.potential(x[None])[0]), self.grad(x[None])[0]

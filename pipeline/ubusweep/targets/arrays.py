@@ -1,0 +1,52 @@
+"""What the families that hold large arrays share."""
+
+import math
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from ubusweep.metrics import Array
+from ubusweep.targets.projections import padded_length
+
+MAX_BYTES = 2**32
+TANH_CURVATURE = 4 / math.sqrt(27)
+"""The largest |tanh''|."""
+
+
+def check_size(kind: str, d: int, bytes_held: int) -> None:
+    if bytes_held > MAX_BYTES:
+        raise ValueError(
+            f"d = {d} is too large for {kind}: its arrays would take {bytes_held / 2**30:,.2f} GiB, "
+            f"and the limit is {MAX_BYTES // 2**30} GiB"
+        )
+
+
+def as_rows(x: Array, d: int) -> Array:
+    """x as the compiled gradients need it. They check no bounds themselves."""
+    x = np.ascontiguousarray(x, np.float64)
+    if x.ndim != 2 or x.shape[1] != d:
+        raise ValueError(f"x must have shape (n, {d}), not {x.shape}")
+    return x
+
+
+def unit_directions(count: int, d: int, rng: np.random.Generator) -> Array:
+    """Independent rows, uniform on the sphere, and then `padded` in place: there is never a second copy."""
+    table = np.zeros((padded_length(count), d))
+    directions = rng.standard_normal(out=table[:count])
+    directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None]
+    return table
+
+
+def squared_norm_bound(table: Array, count: int) -> float:
+    """A bound on the largest eigenvalue of tableᵀ·table, for `count` unit directions.
+
+    It is the eigenvalue's limit in high dimension unless the table exceeds that. Small tables fall well
+    short of the limit, so scaling by their own eigenvalue would make the target drift with d.
+    """
+    from scipy.linalg import eigvalsh
+
+    d = table.shape[1]
+    with threadpool_limits(1):
+        (largest,) = eigvalsh((table.T @ table).T, subset_by_index=(d - 1, d - 1), overwrite_a=True)
+    # Rounding up hides the last bits, which depend on the processor.
+    return max((1 + math.sqrt(count / d)) ** 2, math.ceil(largest * 1024) / 1024)

@@ -1,0 +1,118 @@
+"""The posterior of a two-layer network's hidden weights."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from ubusweep.metrics import Array
+from ubusweep.records import Count, Positive, Real, Whole
+from ubusweep.targets.arrays import TANH_CURVATURE, as_rows, check_size, squared_norm_bound, unit_directions
+from ubusweep.targets.base import Constant, Target
+from ubusweep.targets.projections import network_gradient, padded, padded_length
+
+
+class Network(Target):
+    """f(x) = λ‖x‖²/2 + β Σᵢ (Σₖ tanh(uᵢ·xₖ)/√width - yᵢ)²/2, where x holds `width` units xₖ in turn.
+
+    There are 2d random unit inputs uᵢ, and yᵢ = ±1 is the sign of a random network of the same shape. The
+    output layer is fixed, since the Hessian would otherwise be unbounded. λ and β are chosen so that the
+    Hessian lies between m and L, and m may be negative.
+    """
+
+    kind = "network"
+
+    m: Real = 1.0
+    L: Positive = 10.0
+    width: Count = 4
+    seed: Whole = 0
+
+    @model_validator(mode="after")
+    def _possible(self) -> Self:
+        if self.m > self.L:
+            raise ValueError(f"m = {self.m:g} must not exceed L = {self.L:g}")
+        if self.prior <= 0:
+            lowest = -self.L * self._bend / (1 + self._bend)
+            raise ValueError(
+                f"m = {self.m:g} leaves no Gaussian prior: with this L it must exceed {lowest:.4g}"
+            )
+        if self.d % self.width:
+            raise ValueError(f"d = {self.d} must be a multiple of the network's width, {self.width}")
+        check_size(self.kind, self.d, self.bytes_held)
+        return self
+
+    @property
+    def bytes_held(self) -> int:
+        return 8 * (padded_length(2 * self.d) * (self.d // self.width + 1) + self.d)
+
+    @property
+    def _largest_error(self) -> float:
+        """A bound on |output - y|/√width."""
+        return 1 + 1 / math.sqrt(self.width)
+
+    @property
+    def _bend(self) -> float:
+        """In its projections, one example's loss has a Hessian between -bend and 1 + bend."""
+        return self._largest_error * TANH_CURVATURE
+
+    @property
+    def _strength(self) -> float:
+        """A bound on β‖U‖²."""
+        return (self.L - self.m) / (1 + 2 * self._bend)
+
+    @cached_property
+    def prior(self) -> float:
+        """λ."""
+        return self.m + self._bend * self._strength
+
+    @cached_property
+    def noise_precision(self) -> float:
+        """β."""
+        return self._strength / squared_norm_bound(self._table, 2 * self.d)
+
+    @cached_property
+    def _table(self) -> Array:
+        return unit_directions(
+            2 * self.d, self.d // self.width, np.random.default_rng([self.seed, self.d, 0])
+        )
+
+    @cached_property
+    def _wanted(self) -> Array:
+        teacher = np.random.default_rng([self.seed, self.d, 1]).standard_normal((1, self.d))
+        return padded(np.copysign(math.sqrt(self.width), self._outputs(teacher)[0]))
+
+    @property
+    def inputs(self) -> Array:
+        """U, an array (2d, d/width)."""
+        return self._table[: 2 * self.d]
+
+    @property
+    def labels(self) -> Array:
+        """y."""
+        return np.sign(self._wanted[: 2 * self.d])
+
+    def _outputs(self, x: Array) -> Array:
+        units = np.tanh(x.reshape(len(x), self.width, -1) @ self.inputs.T)
+        return units.sum(axis=1) / math.sqrt(self.width)
+
+    def grad(self, x: Array) -> Array:
+        scale = self.noise_precision / self.width
+        return network_gradient(as_rows(x, self.d), self._table, self._wanted, self.prior, scale)
+
+    def potential(self, x: Array) -> Array:
+        errors = self._outputs(x) - self.labels
+        return (self.prior * np.sum(x * x, axis=1) + self.noise_precision * np.sum(errors**2, axis=1)) / 2
+
+    @property
+    def constants(self) -> Mapping[str, Constant]:
+        """L1s is bounded as for `Ridge`, through the third derivative of one example's loss.
+
+        That has three terms in tanh'·tanh'', and one in the error times tanh''', which is at most 2.
+        """
+        one_example = TANH_CURVATURE * (1 + 2 / math.sqrt(self.width)) + 2 * self._largest_error
+        third = self._strength * one_example
+        values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
+        return {name: Constant(value, "proved") for name, value in values.items()}

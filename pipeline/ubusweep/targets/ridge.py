@@ -1,0 +1,63 @@
+"""A sum of functions of one direction each."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from pydantic import model_validator
+
+from ubusweep.metrics import Array
+from ubusweep.records import Whole
+from ubusweep.targets.arrays import TANH_CURVATURE, as_rows, check_size, squared_norm_bound, unit_directions
+from ubusweep.targets.base import BoundedTarget, Constant
+from ubusweep.targets.projections import padded_length, ridge_gradient
+
+
+class Ridge(BoundedTarget):
+    """f(x) = m‖x‖²/2 + a Σ log cosh(wⱼ·x), over 2d random unit directions, with a‖W‖² ≤ L - m."""
+
+    kind = "ridge"
+
+    seed: Whole = 0
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        check_size(self.kind, self.d, self.bytes_held)
+        return self
+
+    @property
+    def bytes_held(self) -> int:
+        return 8 * self.d * (padded_length(2 * self.d) + 1)
+
+    @cached_property
+    def _table(self) -> Array:
+        return unit_directions(2 * self.d, self.d, np.random.default_rng([self.seed, self.d]))
+
+    @property
+    def directions(self) -> Array:
+        """W, an array (2d, d)."""
+        return self._table[: 2 * self.d]
+
+    @cached_property
+    def amplitude(self) -> float:
+        """a."""
+        return (self.L - self.m) / squared_norm_bound(self._table, 2 * self.d)
+
+    def grad(self, x: Array) -> Array:
+        return ridge_gradient(as_rows(x, self.d), self._table, self.m, self.amplitude)
+
+    def potential(self, x: Array) -> Array:
+        z = x @ self.directions.T
+        return self.m / 2 * np.sum(x * x, axis=1) + self.amplitude * np.logaddexp(z, -z).sum(axis=1)
+
+    @cached_property
+    def mode(self) -> Array:
+        return np.zeros(self.d)
+
+    @property
+    def constants(self) -> Mapping[str, Constant]:
+        """H'[y] = a Wᵀ diag(tanh''·Wy) W. For unit rows, ‖Wᵀ diag(u) W‖_F ≤ ‖W‖‖u‖ by Schur's inequality."""
+        third = (self.L - self.m) * TANH_CURVATURE
+        values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
+        return {name: Constant(value, "proved") for name, value in values.items()}

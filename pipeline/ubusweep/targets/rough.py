@@ -1,0 +1,82 @@
+"""A target whose third derivative is bounded along any one direction, but not as a matrix."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import model_validator
+
+from ubusweep.metrics import Array
+from ubusweep.records import Whole
+from ubusweep.targets.arrays import as_rows, check_size
+from ubusweep.targets.base import Constant, Target
+from ubusweep.targets.sign_sums import BITS, rough_gradient
+
+_STRENGTH = 0.2
+
+
+class Rough(Target):
+    """f(x) = ‖x‖²/2 + a Σ cos(wₙ·x + θₙ), over N = d² random wₙ in {±1}^d, with a = 0.2·√(2/dN).
+
+    As d grows L1 stays level and L1s grows as √d: it meets Paulin and Whalley's Assumption 2 but not 6.
+    """
+
+    kind = "rough"
+
+    seed: Whole = 0
+
+    @model_validator(mode="after")
+    def _fits(self) -> Self:
+        check_size(self.kind, self.d, self.bytes_held)
+        return self
+
+    @property
+    def _packed_shape(self) -> tuple[int, int]:
+        return self.d**2 + self.d % 2, -(-self.d // BITS)
+
+    @property
+    def bytes_held(self) -> int:
+        return math.prod(self._packed_shape) + 8 * self.d * (self.d + 1)
+
+    @cached_property
+    def _signs(self) -> NDArray[np.uint8]:
+        return np.random.default_rng([self.seed, self.d, 0]).integers(
+            256, size=self._packed_shape, dtype=np.uint8
+        )
+
+    @cached_property
+    def phases(self) -> Array:
+        """θ."""
+        return np.random.default_rng([self.seed, self.d, 1]).uniform(0, 2 * math.pi, self.d**2)
+
+    @property
+    def amplitude(self) -> float:
+        """a."""
+        return _STRENGTH * math.sqrt(2 / self.d**3)
+
+    def frequencies(self, terms: slice = slice(None)) -> Array:
+        """The wₙ as rows. All of them take 8d³ bytes."""
+        return (
+            2.0 * np.unpackbits(self._signs[: self.d**2][terms], axis=1, count=self.d, bitorder="little") - 1
+        )
+
+    def grad(self, x: Array) -> Array:
+        return rough_gradient(as_rows(x, self.d), self._signs, self.phases, self.amplitude)
+
+    def potential(self, x: Array) -> Array:
+        total = np.sum(x * x, axis=1) / 2
+        for start in range(0, self.d**2, self.d):
+            terms = slice(start, start + self.d)
+            total += self.amplitude * np.cos(x @ self.frequencies(terms).T + self.phases[terms]).sum(axis=1)
+        return total
+
+    @property
+    def constants(self) -> Mapping[str, Constant]:
+        """The edges of the semicircle that the Hessian's eigenvalues fill at a typical point of a large d.
+
+        They are not bounds. Each d's own sampled range would make c = 1/L, and so the bias, jitter with d.
+        """
+        return {"m": Constant(1 - 2 * _STRENGTH, "sampled"), "L": Constant(1 + 2 * _STRENGTH, "sampled")}

@@ -1,0 +1,64 @@
+import mpmath
+import numba
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ubusweep.kernels.elementary import exp, sin, tanh
+from ubusweep.kernels.lanes import WIDTH, load, row, store
+
+EPS = np.finfo(float).eps
+
+
+@numba.njit
+def on_numbers(y):
+    out = np.empty((3, len(y)))
+    for i in range(len(y)):
+        out[0, i], out[1, i], out[2, i] = exp(y[i]), tanh(y[i]), sin(y[i])
+    return out
+
+
+@numba.njit
+def on_lanes(y):
+    out = np.empty((3, len(y)))
+    for start in range(0, len(y), WIDTH):
+        lanes = load(row(y, 0), start)
+        store(row(out, 0), start, exp(lanes))
+        store(row(out, 1), start, tanh(lanes))
+        store(row(out, 2), start, sin(lanes))
+    return out
+
+
+def spread(largest):
+    rng = np.random.default_rng(0)
+    sizes = np.concatenate([np.geomspace(1e-300, 1, 160), np.geomspace(1e-3, largest, 640)])
+    return np.concatenate([sizes, -sizes, rng.uniform(-8, 8, 1600)])
+
+
+def exact(function, values):
+    with mpmath.workdps(40):
+        return np.array([float(function(value)) for value in values])
+
+
+@pytest.mark.parametrize(("index", "function"), [(0, mpmath.exp), (1, mpmath.tanh)])
+def test_exp_and_tanh_are_within_a_few_roundings(index, function):
+    y = spread(708)
+    np.testing.assert_allclose(on_lanes(y)[index], exact(function, y), rtol=4 * EPS, atol=0)
+
+
+def test_sin_is_within_a_few_roundings_even_near_its_zeros():
+    y = np.concatenate([spread(1e9), np.pi / 2 * np.arange(-800, 800)])
+    np.testing.assert_allclose(on_lanes(y)[2], exact(mpmath.sin, y), rtol=4 * EPS, atol=1e-28)
+
+
+@given(st.lists(st.floats(-1e6, 1e6), min_size=WIDTH, max_size=WIDTH))
+def test_lanes_and_numbers_agree(values):
+    np.testing.assert_array_equal(on_lanes(np.array(values)), on_numbers(np.array(values)))
+
+
+def test_extremes_saturate_and_nan_stays_nan():
+    exps, tanhs, sines = on_numbers(np.array([-np.inf, np.inf, np.nan]))
+    np.testing.assert_allclose(exps, np.exp([-708, 708, np.nan]), rtol=4 * EPS)
+    np.testing.assert_array_equal(tanhs, [-1, 1, np.nan])
+    assert np.isnan(sines).all()
