@@ -9,6 +9,8 @@ With E = exp(-γt) and F = (1 - E)/γ, the flows over a time t are
     e   u, with v -= cF∇f and x -= c(t - F)/γ ∇f taken at the starting x
 """
 
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -65,3 +67,27 @@ def parse_scheme(name: str) -> Scheme:
 
 
 UBU = Scheme("ubu")
+
+
+@dataclass(frozen=True)
+class Level:
+    """One of several coupled chains: a scheme that takes `substeps` steps in a time h.
+
+    A `reflected` level follows the antithetic image of the Brownian path.
+    """
+
+    scheme: Scheme
+    substeps: int = 1
+    reflected: bool = False
+
+    @property
+    def gradients_per_step(self) -> int:
+        return self.substeps * self.scheme.gradients_per_step
+
+    def stretches(self) -> Iterator[tuple[str, Fraction, Fraction]]:
+        """Each flow in order, with the part of h that it covers. Every letter keeps its own clock."""
+        clocks: defaultdict[str, Fraction] = defaultdict(Fraction)
+        for letter, share in self.scheme.flows * self.substeps:
+            start = clocks[letter]
+            clocks[letter] += share / self.substeps
+            yield letter, start, clocks[letter]

@@ -1,0 +1,188 @@
+"""Stages as tables of instructions, which the one stepping loop carries out for any scheme."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ubusweep.kernels.coupling import Coupling
+from ubusweep.kernels.stages import Period, Stage, plan_period
+from ubusweep.metrics import Array
+
+# An instruction is (code, a, b, first term, last term):
+NOISE = 0  # fill rows b and b + 1 of the normals from stream a
+GRADIENT = 1  # of the first a rows of the state
+STAGE = 2  # on row a of the state
+RECORD = 3  # the same, but written to level b of the current draw
+NEXT_DRAW = 4
+SIDE_STREAM = 5  # derive stream 1 from stream 0
+
+_PERIOD_STEPS = 16
+_PERIOD_GRADIENTS = 256  # planning takes time cubic in this
+
+
+class Piece(NamedTuple):
+    """A period of `steps`, with a draw after each step in `draws`, and left off after the last if `final`."""
+
+    steps: int
+    draws: tuple[int, ...] = ()
+    final: bool = False
+
+
+class Program(NamedTuple):
+    """Each row of `segments` is (first instruction, last instruction, repeats)."""
+
+    segments: NDArray[np.int64]
+    instructions: NDArray[np.int64]
+    coefficients: Array
+    term_rows: NDArray[np.int64]
+    term_weights: Array
+    normal_rows: int
+
+
+def period_steps(coupling: Coupling) -> int:
+    gradients = sum(level.gradients_per_step for level in coupling.levels)
+    return max(1, min(_PERIOD_STEPS, _PERIOD_GRADIENTS // gradients))
+
+
+def state_rows(coupling: Coupling) -> list[int]:
+    """Each level's row in the state. Busy levels come first, so one call takes all that need a gradient."""
+    order = np.argsort([-level.gradients_per_step for level in coupling.levels], kind="stable")
+    return list(np.argsort(order).tolist())
+
+
+def advance(coupling: Coupling, steps: int, draw: bool = False) -> list[tuple[Piece, int]]:
+    """Pieces, with their repeats, that take that many steps and then perhaps a draw."""
+    whole = period_steps(coupling)
+    periods, last = divmod(steps - 1, whole)
+    return [(Piece(whole), periods), (Piece(last + 1, (last + 1,) if draw else ()), 1)] if steps else []
+
+
+def observe(coupling: Coupling, draws: NDArray[np.int64]) -> list[tuple[Piece, int]]:
+    """Pieces that draw after each of those steps, from a path that does not depend on which they are."""
+    whole, done = period_steps(coupling), 0
+    pieces: list[tuple[Piece, int]] = []
+    for period, steps in groupby(draws.tolist(), lambda step: (step - 1) // whole):
+        inner = tuple(step - period * whole for step in steps)
+        if period > done:
+            pieces.append((Piece(whole), period - done))
+        piece, done = Piece(whole, inner, final=period * whole + inner[-1] == draws[-1]), period + 1
+        pieces.append((piece, pieces.pop()[1] + 1 if pieces and pieces[-1][0] == piece else 1))
+    return pieces
+
+
+def in_portions(pieces: Sequence[tuple[Piece, int]], periods: int) -> Iterator[list[tuple[Piece, int]]]:
+    """The same pieces, in lists of at most that many periods."""
+    portion, room = [], periods
+    for piece, count in pieces:
+        while count:
+            portion.append((piece, taken := min(count, room)))
+            count, room = count - taken, room - taken
+            if not room:
+                yield portion
+                portion, room = [], periods
+    if portion:
+        yield portion
+
+
+def assemble(coupling: Coupling, pieces: Sequence[tuple[Piece, int]], repeats: int = 1) -> Program:
+    """The program that runs those pieces in turn, all of them `repeats` times over."""
+    distinct = tuple(dict.fromkeys(piece for piece, count in pieces if count))
+    tables, spans = _tables(coupling, distinct)
+    segments = np.array([(*spans[piece], count) for piece, count in pieces if count], np.int64)
+    return tables._replace(segments=np.tile(segments.reshape(-1, 3), (repeats, 1)))
+
+
+@dataclass
+class _Instruction:
+    code: int
+    a: int = 0
+    b: int = 0
+    stage: Stage | None = None
+
+    def normals(self) -> list[int]:
+        return [] if self.stage is None else list(np.flatnonzero(self.stage.weights.any(axis=0)).tolist())
+
+
+def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruction]:
+    rows, result, last_draw = state_rows(coupling), [], 0
+
+    def turn(stage: Stage) -> tuple[int, int]:
+        return stage.step, -1 if stage.view else stage.round
+
+    for (step, number), group in groupby(sorted(period.stages, key=turn), turn):
+        stages = list(group)
+        if number >= 0:
+            result += [_Instruction(STAGE, rows[stage.level], 0, stage) for stage in stages]
+        if number >= 0 and step < piece.steps:
+            result.append(_Instruction(GRADIENT, len(stages)))
+        elif step in piece.draws:
+            views = [stage if stage.view else Stage(stage.level, stage.noise) for stage in stages]
+            result += [_Instruction(RECORD, rows[view.level], view.level, view) for view in views]
+            result.append(_Instruction(NEXT_DRAW))
+            last_draw = len(result)
+    return result[:last_draw] if piece.final else result
+
+
+class _Assembler:
+    """Collects the tables. Normals are made in pairs just before their first use, in rows that are free."""
+
+    def __init__(self) -> None:
+        self.instructions: list[tuple[int, int, int, int, int]] = []
+        self.coefficients: list[tuple[float, ...]] = []
+        self.term_rows: list[int] = []
+        self.term_weights: list[Array] = []
+        self.normal_rows = 2
+
+    def add(self, coupling: Coupling, piece: Piece) -> tuple[int, int]:
+        views = any(step < piece.steps for step in piece.draws)
+        period = plan_period(coupling, piece.steps, views)
+        first, instructions = len(self.instructions), _in_order(coupling, period, piece)
+
+        def source(normal: int) -> tuple[int, int, int]:
+            side = normal >= period.normals
+            return int(side), *divmod(normal - side * period.normals, 2)
+
+        sources = [[source(normal) for normal in item.normals()] for item in instructions]
+        last_use = {(stream, pair): index for index, used in enumerate(sources) for stream, pair, _ in used}
+        made, place = [0, 0], dict[tuple[int, int], int]()
+        if views:
+            self._emit(_Instruction(SIDE_STREAM))
+        for index, (instruction, used) in enumerate(zip(instructions, sources, strict=True)):
+            for stream, pair, _ in used:
+                while made[stream] <= pair:
+                    busy = {row for key, row in place.items() if last_use.get(key, -1) >= index}
+                    free = min(set(range(0, 2 * len(busy) + 2, 2)) - busy)
+                    place[stream, made[stream]] = free
+                    made[stream] += 1
+                    self.normal_rows = max(self.normal_rows, free + 2)
+                    self._emit(_Instruction(NOISE, stream, free))
+            self._emit(instruction, [place[stream, pair] + half for stream, pair, half in used])
+        return first, len(self.instructions)
+
+    def _emit(self, instruction: _Instruction, rows: Sequence[int] = ()) -> None:
+        start, stage = len(self.term_rows), instruction.stage
+        self.instructions.append((instruction.code, instruction.a, instruction.b, start, start + len(rows)))
+        self.coefficients.append((0, 0, 0, 0) if stage is None else (*stage.matrix[:, 0], *stage.kick))
+        if stage is not None:
+            self.term_rows += rows
+            self.term_weights += list(stage.weights.T[instruction.normals()])
+
+
+@lru_cache(maxsize=256)
+def _tables(coupling: Coupling, pieces: tuple[Piece, ...]) -> tuple[Program, dict[Piece, tuple[int, int]]]:
+    assembler = _Assembler()
+    spans = {piece: assembler.add(coupling, piece) for piece in pieces}
+    tables = Program(
+        np.zeros((0, 3), np.int64),
+        np.array(assembler.instructions, np.int64).reshape(-1, 5),
+        np.array(assembler.coefficients, float).reshape(-1, 4),
+        np.array(assembler.term_rows, np.int64),
+        np.array(assembler.term_weights, float).reshape(-1, 2),
+        assembler.normal_rows,
+    )
+    return tables, spans
