@@ -1,0 +1,80 @@
+"""Plain sampling, through the same stepping loop as a study."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+import xarray as xr
+from pydantic import Field
+
+from ubusweep.chains import start_chains
+from ubusweep.errors import InputError
+from ubusweep.kernels.coupling import Coupling
+from ubusweep.kernels.program import assemble, in_portions, observe
+from ubusweep.records import Count, Positive, Record, Whole
+from ubusweep.schemes import Level, parse_scheme
+from ubusweep.study.cells import Point, canonical_step
+from ubusweep.study.problem import MAX_STEPS
+from ubusweep.targets import Target
+from ubusweep.targets.separable import SeparableTarget
+
+_SLAB_LANES = 2**14
+_PORTION_LANES = 2**18  # lanes times periods in one call: it bounds the buffer, and the wait for Ctrl-C
+
+
+class _Request(Record):
+    h: Positive
+    steps: Annotated[Count, Field(le=MAX_STEPS)]
+    chains: Count
+    seed: Whole
+    keep: Count | Literal["all"]
+    gamma: Positive
+    c: Positive | None
+
+
+def sample(
+    target: Target,
+    h: float,
+    steps: int,
+    chains: int = 1,
+    seed: int = 0,
+    keep: int | Literal["all"] = 1,
+    scheme: str = "ubu",
+    gamma: float = 2.0,
+    c: float | None = None,
+) -> xr.Dataset:
+    """Run chains from rest at the target's mode, and keep evenly spaced states up to the final one.
+
+    Gives `x` and `v` over (chain, draw, coord). The path depends on neither `keep` nor `steps`, and a chain
+    on none of the others. `c` defaults to 1/L.
+    """
+    request = _Request(h=h, steps=steps, chains=chains, seed=seed, keep=keep, gamma=gamma, c=c)
+    if not isinstance(target, Target):
+        raise InputError("target must be one of ubusweep.targets; wrap your own model in targets.Python")
+    steps, chains, d = request.steps, request.chains, target.d
+    count = steps if request.keep == "all" else min(request.keep, steps)
+    target.check()
+    level, c = Level(parse_scheme(scheme)), request.c or 1 / target.constants["L"].value
+    point = Point(level.scheme.name, d, canonical_step(request.h))
+    coupling = Coupling((level,), point.h, request.gamma, c)
+
+    states = np.empty((2, chains, count, d))
+    drawn = steps - steps // count * np.arange(count)[::-1]
+    pieces = observe(coupling, drawn)
+    width = max(1, _SLAB_LANES // chains) if isinstance(target, SeparableTarget) else d
+    for start in range(0, d, width):
+        coordinates = range(start, min(start + width, d))
+        ensemble = start_chains(target, coupling, [point.stream(request.seed)], chains, coordinates)
+        done = 0
+        for portion in in_portions(pieces, max(1, _PORTION_LANES // ensemble.pitch)):
+            made = sum(len(piece.draws) * repeats for piece, repeats in portion)
+            ensemble.run(assemble(coupling, portion), draws := ensemble.new_draws(made))
+            fresh = ensemble.unflatten(draws)[:, 0, :, 0].swapaxes(1, 2)
+            states[:, :, done : done + made, start : coordinates.stop], done = fresh, done + made
+
+    dimensions = "chain", "draw", "coord"
+    return xr.Dataset(
+        {"x": (dimensions, states[1]), "v": (dimensions, states[0])},
+        {"step": ("draw", drawn), "time": ("draw", drawn * point.h)},
+        {"scheme": point.scheme, "h": point.h, "gamma": request.gamma, "c": c, "seed": request.seed}
+        | {"gradient_evaluations": steps * level.gradients_per_step},
+    )

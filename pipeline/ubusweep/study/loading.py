@@ -1,0 +1,39 @@
+"""Reading a study file."""
+
+import os
+import tomllib
+from pathlib import Path
+from typing import Any
+
+from ubusweep.errors import InputError
+from ubusweep.study.spec import Study
+from ubusweep.targets import target_class
+
+StudyLike = Study | str | os.PathLike[str]
+
+
+def load_study(source: StudyLike) -> Study:
+    """The study in a TOML file. Files that it names are found relative to it."""
+    if isinstance(source, Study):
+        return source
+    path = Path(source)
+    try:
+        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the study {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
+    target = tables.get("target")
+    if isinstance(target, dict) and "kind" in target:
+        for key in set(target_class(target["kind"]).path_keys) & set(target):
+            target[key] = _beside(path, target[key])
+    return Study(**tables)
+
+
+def _beside(study_file: Path, value: Any) -> Any:
+    """A file is told from a built-in name or a module by the ending of its name."""
+    if not isinstance(value, str):
+        return value
+    place, colon, _ = value.rpartition(":")
+    is_file = place.endswith(".py") if colon else bool(Path(value).suffix)
+    return str(study_file.resolve().parent / Path(value).expanduser()) if is_file else value

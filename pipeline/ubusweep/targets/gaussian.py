@@ -1,0 +1,70 @@
+"""The Gaussian target, whose bias is known exactly."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+from pydantic import field_validator, model_validator
+
+from ubusweep.kernels.gradients import CompiledGradient, diagonal_gradient
+from ubusweep.metrics import Array
+from ubusweep.records import Positive
+from ubusweep.targets.base import Constant
+from ubusweep.targets.separable import SeparableTarget
+
+
+class Gaussian(SeparableTarget):
+    """f(x) = Σ λᵢxᵢ²/2, with λ spaced from m to L, or a list that is repeated to fill d."""
+
+    kind = "gaussian"
+    spectrum: Literal["linear", "geometric"] | tuple[Positive, ...] = "linear"
+
+    @field_validator("spectrum", mode="wrap")
+    @classmethod
+    def _known_spectrum(cls, value: Any, validate: Any) -> Any:
+        try:
+            if spectrum := validate(value):
+                return spectrum
+        except ValueError:
+            pass
+        raise ValueError(f"must be 'linear', 'geometric' or a list of positive numbers, not {value!r:.60}")
+
+    @model_validator(mode="after")
+    def _list_fits(self) -> Self:
+        if isinstance(self.spectrum, tuple):
+            if self.d % len(self.spectrum):
+                raise ValueError(
+                    f"d = {self.d} is not a multiple of the {len(self.spectrum)} listed eigenvalues"
+                )
+            for key, value in (("m", min(self.spectrum)), ("L", max(self.spectrum))):
+                if key in self.model_fields_set and getattr(self, key) != value:
+                    raise ValueError(
+                        f"{key} = {getattr(self, key):g}, but the listed spectrum gives {value:g}"
+                    )
+                self.__dict__[key] = value
+        return self
+
+    @cached_property
+    def eigenvalues(self) -> Array:
+        if isinstance(self.spectrum, tuple):
+            return np.resize(self.spectrum, self.d)
+        return (np.linspace if self.spectrum == "linear" else np.geomspace)(self.m, self.L, self.d)
+
+    def grad(self, x: Array) -> Array:
+        return self.eigenvalues * x
+
+    def potential(self, x: Array) -> Array:
+        return np.asarray((x * x) @ self.eigenvalues / 2)
+
+    def lane_gradient(self, chains: int, coordinates: range) -> CompiledGradient:
+        return diagonal_gradient(np.tile(self.eigenvalues[coordinates.start : coordinates.stop], chains))
+
+    @property
+    def constants(self) -> Mapping[str, Constant]:
+        values = {"m": self.m, "L": self.L, "L1": 0.0, "L1s": 0.0}
+        return {name: Constant(value, "proved") for name, value in values.items()}
+
+    @cached_property
+    def mode(self) -> Array:
+        return np.zeros(self.d)

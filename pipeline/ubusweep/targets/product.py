@@ -1,0 +1,55 @@
+"""A product of identical non-Gaussian densities."""
+
+import math
+from collections.abc import Mapping
+from functools import cached_property
+
+import numpy as np
+
+from ubusweep.kernels.gradients import CompiledGradient, log_cosh_gradient
+from ubusweep.metrics import Array
+from ubusweep.records import Positive, Real
+from ubusweep.targets.base import Constant
+from ubusweep.targets.separable import SeparableTarget
+
+
+class Product(SeparableTarget):
+    """f(x) = Σ m·xᵢ²/2 + (L - m)/b² · log cosh(b(xᵢ - s)), with b the sharpness and s the shift."""
+
+    kind = "product"
+    sharpness: Positive = 1.0
+    shift: Real = 0.0
+
+    @property
+    def _height(self) -> float:
+        return (self.L - self.m) / self.sharpness
+
+    def grad(self, x: Array) -> Array:
+        return self.m * x + self._height * np.tanh(self.sharpness * (x - self.shift))
+
+    def terms(self, x: Array) -> Array:
+        """Each coordinate's share of f."""
+        y = self.sharpness * (x - self.shift)
+        return np.asarray(
+            self.m * x * x / 2 + self._height / self.sharpness * (np.logaddexp(y, -y) - math.log(2))
+        )
+
+    def potential(self, x: Array) -> Array:
+        return np.asarray(self.terms(x).sum(axis=-1))
+
+    def lane_gradient(self, chains: int, coordinates: range) -> CompiledGradient:
+        return log_cosh_gradient(self.m, self._height, self.sharpness, self.shift)
+
+    @property
+    def constants(self) -> Mapping[str, Constant]:
+        third = (self.L - self.m) * self.sharpness * 4 / math.sqrt(27)  # |tanh''| is at most 4/√27
+        values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
+        return {name: Constant(value, "proved") for name, value in values.items()}
+
+    @cached_property
+    def mode(self) -> Array:
+        if not self.shift or self.m == self.L:
+            return np.zeros(self.d)
+        from scipy.optimize import brentq
+
+        return np.full(self.d, brentq(self.grad, *sorted((0, self.shift))))
