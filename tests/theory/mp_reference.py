@@ -124,6 +124,8 @@ def local_error(scheme, eigenvalue, h, gamma, c):
             later = chain(maps[index + 1 :])[0]
             for age, weight in nodes:
                 own = flow(word[index], age, 0, gamma, c)[0]
+                if word[index] == "o":
+                    own[0, 0] = mp.sqrt(-mp.expm1(-2 * gamma * length) / (2 * gamma * length))
                 gap = (exact(h - (order + 1) * length + age) - later * own)[:, 0]
                 alpha += 2 * gamma * c * weight * gap * gap.T
         gap = exact(h) - chain(maps)[0]

@@ -47,7 +47,8 @@ def exact_local_error(
     """‖α_h‖ and ‖β_h‖ of Assumption 9 in the metrics `P` and `x`, for a Gaussian with these eigenvalues.
 
     The exact dynamics and one step h of the scheme start from the same draw of the target and follow the
-    same Brownian path, of which the j-th of k noisy flows takes the j-th of k equal stretches. β is the mean
+    same Brownian path, of which the j-th of k noisy flows takes the j-th of k equal stretches (O takes its
+    plain increment, scaled). β is the mean
     of their difference given the start, and α is the rest. γ is the friction and c the variance of the
     velocity. It holds for stable and unstable steps alike, up to h√(cλ) = 100.
     """
@@ -107,7 +108,7 @@ def _shared_noise(dynamics: Dynamics, flow: Flow, generator: Matrix, stretch: Ma
     """The covariance over one stretch of the exact noise with the flow's (Zv, Zx).
 
     Noise that entered a time s ago has become exp(As)e_v, with A the generator, and in the flow exp(-γs)
-    of Zv and (1 - exp(-γs))/γ of Zx.
+    of Zv and (1 - exp(-γs))/γ of Zx. The O flow weighs all of it alike.
     """
 
     def integral(rate: Matrix, end: Matrix) -> Matrix:
@@ -115,8 +116,11 @@ def _shared_noise(dynamics: Dynamics, flow: Flow, generator: Matrix, stretch: Ma
         return adjugate(rate) @ (end - IDENTITY)[:, 0] / determinant(rate)
 
     gamma = dynamics.gamma
-    with_v = integral(generator - IDENTITY * gamma, stretch * flow.free[0, 0])
-    with_x = 0 * with_v if flow.letter == "o" else (integral(generator, stretch) - with_v) / gamma
+    plain, decay = integral(generator, stretch), flow.free[0, 0]
+    with_v = integral(generator - IDENTITY * gamma, stretch * decay)
+    with_x = (plain - with_v) / gamma
+    if flow.letter == "o":
+        with_v, with_x = plain * ((1 - decay**2) / (2 * gamma * flow.time)).sqrt(), 0 * plain
     return np.stack([with_v, with_x], axis=1) * (2 * gamma * dynamics.c)
 
 
