@@ -1,0 +1,1 @@
+"""From draws to mergeable statistics, and from those to distances and exponents."""
