@@ -1,0 +1,13 @@
+from . import targets as targets
+from . import theory as theory
+from .api import plan as plan
+from .api import reduce_results as reduce_results
+from .api import run as run
+from .errors import InputError as InputError
+from .errors import WorkError as WorkError
+from .opening import open as open
+from .sampling import sample as sample
+from .store.status import status as status
+from .store.verify import verify as verify
+from .study.loading import load_study as load_study
+from .study.spec import Study as Study

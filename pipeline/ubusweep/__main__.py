@@ -1,0 +1,3 @@
+from ubusweep.cli import main
+
+main()

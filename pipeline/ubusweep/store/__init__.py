@@ -1,0 +1,1 @@
+"""The Zarr store: its schema, its cells and its results. No file has more than one writer."""

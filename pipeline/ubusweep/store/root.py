@@ -1,0 +1,141 @@
+"""A store as its root's attributes describe it."""
+
+import json
+import os
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import zarr
+
+from ubusweep.errors import InputError, WorkError
+from ubusweep.study.cells import Point, Tile
+from ubusweep.study.problem import Problem, Walk
+
+FORMAT = 1
+WORK_FOLDER = ".work"
+PathLike = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Store:
+    """`axes` lists the schemes, d, h and seeds in the order they were added, which is their order on disk.
+
+    `study` is the one that was run last, and `reduced` says that the results cover all of its cells.
+    """
+
+    path: Path
+    study: dict[str, Any]
+    axes: dict[str, list[Any]]
+    problems: dict[int, Problem]
+    reduced: bool = False
+    provenance: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def find(cls, path: PathLike) -> Self | None:
+        """The store at a path, or None if one could be made there without touching anything."""
+        if "://" in str(path):
+            raise InputError(f"{path} is a URL; only ubusweep.open and report take one")
+        folder = Path(path).expanduser().resolve()
+        try:
+            if not folder.exists() or all(map(_is_leftover, folder.iterdir())):
+                return None
+            attributes = json.loads((folder / "zarr.json").read_bytes())["attributes"]
+        except PermissionError:
+            raise InputError(f"{path} cannot be read: permission denied") from None
+        except (OSError, ValueError, KeyError, TypeError):
+            attributes = {}
+        check_format(attributes, path)
+        problems = {int(d): Problem(**problem) for d, problem in attributes["problems"].items()}
+        rest = (attributes[key] for key in ("reduced", "provenance"))
+        return cls(folder, attributes["study"], attributes["axes"], problems, *rest)
+
+    @classmethod
+    def open(cls, path: PathLike) -> Self:
+        if (store := cls.find(path)) is None:
+            raise InputError(f"there is no store at {path}")
+        return store
+
+    @property
+    def attributes(self) -> dict[str, Any]:
+        problems = {str(d): asdict(problem) for d, problem in self.problems.items()}
+        described = {"study": self.study, "axes": self.axes, "problems": problems}
+        return {
+            "ubusweep_format": FORMAT,
+            **described,
+            "reduced": self.reduced,
+            "provenance": self.provenance,
+        }
+
+    @property
+    def work_folder(self) -> Path:
+        """Locks, checkpoints and logs. Nothing here is a result."""
+        return self.path / WORK_FOLDER
+
+    @cached_property
+    def positions(self) -> dict[str, dict[Any, int]]:
+        return {
+            axis: {value: index for index, value in enumerate(values)} for axis, values in self.axes.items()
+        }
+
+    def index(self, point: Point) -> tuple[int, int, int]:
+        return (
+            self.positions["scheme"][point.scheme],
+            self.positions["d"][point.d],
+            self.positions["h"][point.h],
+        )
+
+    def cells_index(self, tile: Tile) -> tuple[Any, ...]:
+        return *self.index(tile.point), [self.positions["seed"][seed] for seed in tile.seeds]
+
+    def point(self, scheme: int, d: int, h: int) -> Point:
+        return Point(self.axes["scheme"][scheme], self.axes["d"][d], self.axes["h"][h])
+
+    def walks(self, d: int) -> dict[Point, Walk]:
+        """Those of each scheme and h in turn."""
+        points = (Point(scheme, d, h) for scheme in self.axes["scheme"] for h in self.axes["h"])
+        return {point: self.problems[d].walk(point) for point in points}
+
+    def most_kept(self, d: int) -> int:
+        return max(len(walk.kept) for walk in self.walks(d).values())
+
+    def write_root(self) -> None:
+        zarr.open_group(self.path, mode="a", use_consolidated=False, attributes=self.attributes).attrs.put(
+            self.attributes
+        )
+
+    def consolidate(self) -> None:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Consolidated metadata is currently not part")
+            warnings.filterwarnings("ignore", "Object at .* is not recognized")  # the work folder
+            zarr.consolidate_metadata(self.path)
+
+
+def _is_leftover(entry: Path) -> bool:
+    """What a run leaves if it is killed before the root is written."""
+    return entry.name == WORK_FOLDER or entry.match("zarr.*.partial")
+
+
+def check_format(attributes: dict[str, Any], path: PathLike) -> None:
+    if "ubusweep_format" not in attributes:
+        raise InputError(f"{path} exists and is not a ubusweep store")
+    if attributes["ubusweep_format"] != FORMAT:
+        raise InputError(
+            f"{path} has store format {attributes['ubusweep_format']}; it needs a newer ubusweep"
+        )
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """A full or failing disk ends the run; it is not the fault of one cell."""
+    try:
+        yield
+    except OSError as error:
+        cause = error.strerror or error
+        raise WorkError(
+            f"cannot write to {path}: {cause}. Finished cells are kept: run again to resume"
+        ) from error

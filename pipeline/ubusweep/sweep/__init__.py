@@ -1,0 +1,1 @@
+"""Fanning cells out over a Dask cluster, and reducing them there."""

@@ -1,0 +1,95 @@
+"""The memory, disk and files that cells take, from their shapes."""
+
+import math
+import os
+import shutil
+from typing import Any, NamedTuple
+
+import numpy as np
+import psutil
+
+from ubusweep.errors import InputError
+from ubusweep.measurements import measurement_at
+from ubusweep.simulate import batch_capacity, tile_size
+from ubusweep.store.root import Store
+from ubusweep.store.schema import CONTROLS, HEADER, REFERENCES, draws_per_chunk, trajectory_names
+from ubusweep.study.cells import Point
+from ubusweep.study.problem import Problem
+from ubusweep.targets import Target
+
+_PROCESS_BYTES = 350e6  # the interpreter and its libraries
+_BLOCK_BYTES = 4096
+_COMPONENTS = {"v": 1, "x": 1, "reference": 2 * len(REFERENCES), "control": 2 * len(CONTROLS)}
+
+
+class Storage(NamedTuple):
+    bytes: int
+    files: int
+
+
+def size_text(size: float) -> str:
+    power = min(5, int(math.log10(max(size, 1)) // 3))
+    return f"{size / 1000**power:.3g} {' kMGTP'[power].strip()}B"
+
+
+def peak_memory(problem: Problem, target: Target, point: Point) -> int:
+    """The bytes that a worker needs for one tile, erring on the high side."""
+    seeds, levels = tile_size(problem, target), len(measurement_at(problem, point).levels)
+    lanes, kept = seeds * problem.chains * problem.slab, len(problem.walk(point).kept)
+    batch = lanes * batch_capacity(problem, seeds)
+    chunk = 2 * levels * problem.chains * problem.slab * min(kept, draws_per_chunk(problem, kept))
+    values = lanes * (5 * levels + 12) + 2 * levels * batch + (seeds + 3) * chunk
+    values += seeds * (4 * problem.chains * problem.d + 3 * problem.layout["size"]) + 4 * problem.d
+    if not problem.separable or problem.kind == "local_error":
+        values += 32 * batch + seeds * problem.d * (4 * levels + 9)
+    return int(_PROCESS_BYTES + target.bytes_held + 8 * values)
+
+
+def cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:
+    chunks = math.ceil(len(problem.walk(point).kept) / chunk_draws) * math.ceil(problem.d / problem.slab)
+    component = 8 * problem.chains * chunk_draws * problem.slab
+    sizes = [component * _COMPONENTS[name] for name in trajectory_names(problem, point.scheme)]
+    record, *states = (
+        math.ceil((size + 4) / _BLOCK_BYTES) * _BLOCK_BYTES
+        for size in (8 * (HEADER + problem.layout["size"]), *sizes)
+    )
+    return Storage(record + chunks * sum(states), 1 + chunks * len(states))
+
+
+def total_storage(store: Store, chosen: Any) -> Storage:
+    longest = {d: store.most_kept(d) for d in store.problems}
+    counts, size, files = chosen.sum(axis=-1), 0, 0
+    for index in zip(*np.nonzero(counts), strict=True):
+        point = store.point(*index)
+        problem = store.problems[point.d]
+        cell = cell_storage(problem, point, draws_per_chunk(problem, longest[point.d]))
+        size, files = size + cell.bytes * int(counts[index]), files + cell.files * int(counts[index])
+    return Storage(size, files)
+
+
+def require_memory(needed: int, available: int | None, d: int) -> None:
+    if available is not None and needed > available:
+        raise InputError(
+            f"a cell with d = {d:,} needs {size_text(needed)} of memory "
+            f"and a worker has {size_text(available)}: use fewer workers, fewer chains or a smaller d"
+        )
+
+
+def require_buildable(target: Target) -> None:
+    """The driver builds each target once, to check it."""
+    require_memory(target.bytes_held + 32 * target.d, psutil.virtual_memory().available, target.d)
+
+
+def require_disk(store: Store, needed: Storage) -> None:
+    folder = next(folder for folder in (store.path, *store.path.parents) if folder.exists())
+    free, system = shutil.disk_usage(folder).free, os.statvfs(folder)
+    if needed.bytes > free:
+        raise InputError(
+            f"the cells need {size_text(needed.bytes)} and {folder} has {size_text(free)} free: "
+            "lower [run] keep"
+        )
+    if system.f_files and needed.files > system.f_favail:
+        raise InputError(
+            f"the cells need {needed.files:,} files and {folder} has room for {system.f_favail:,}: "
+            "set [run] keep = 0"
+        )

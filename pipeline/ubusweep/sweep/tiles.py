@@ -1,0 +1,77 @@
+"""Cutting the cells that are still to run into tasks."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ubusweep.measurements import measurement_at
+from ubusweep.simulate import tile_size
+from ubusweep.store.root import Store
+from ubusweep.study.cells import Tile
+from ubusweep.study.spec import Study
+
+_CELL_SECONDS = 0.004  # to write a cell's files
+_TASK_SECONDS = 2.0  # a task costs the scheduler about a thousandth of this
+_TASKS_PER_SLOT = 8
+
+
+class Task(NamedTuple):
+    tiles: list[Tile]
+    weight: float
+
+
+def tiles_of(store: Store, study: Study, chosen: Any) -> dict[Tile, float]:
+    """The chosen cells in tiles, longest first, each with a rough number of seconds that only ranks them."""
+
+    @cache
+    def size_and_gradient_seconds(d: int) -> tuple[int, float]:
+        problem, target = store.problems[d], study.build_target(d)
+        seconds = d * 1e-9 if problem.separable else 1e-6 + d * 4e-9 + target.bytes_held * 3e-11
+        return tile_size(problem, target), seconds * problem.chains
+
+    seeds, tiles = np.array(store.axes["seed"]), {}
+    for index in zip(*np.nonzero(chosen.any(axis=-1)), strict=True):
+        point = store.point(*index)
+        problem, (size, seconds) = store.problems[point.d], size_and_gradient_seconds(point.d)
+        gradients = sum(level.gradients_per_step for level in measurement_at(problem, point).levels)
+        for _, group in groupby(sorted(seeds[chosen[index]].tolist()), lambda seed: seed // size):  # noqa: B023
+            tile = Tile(point, tuple(group))
+            run = len(tile.seeds) if problem.separable else size
+            tiles[tile] = (
+                run * seconds * gradients * problem.walk(point).steps + len(tile.seeds) * _CELL_SECONDS
+            )
+    return dict(sorted(tiles.items(), key=lambda item: (-item[1], item[0])))
+
+
+def in_tasks(tiles: Mapping[Tile, float], slots: int) -> list[Task]:
+    """Small tiles are batched, though never so far that a slot would stand idle for long at the end."""
+    limit = min(_TASK_SECONDS, sum(tiles.values()) / (_TASKS_PER_SLOT * slots))
+    tasks: list[Task] = []
+    for tile, weight in tiles.items():
+        if tasks and tasks[-1].weight + weight <= limit:
+            tasks[-1].tiles.append(tile)
+            tasks[-1] = tasks[-1]._replace(weight=tasks[-1].weight + weight)
+        else:
+            tasks.append(Task([tile], weight))
+    return tasks
+
+
+def reduction_weights(store: Store, points: Iterable[Tile]) -> dict[Tile, float]:
+    return {
+        tile: 0.005
+        + tile.point.d * 1e-7
+        + len(tile.seeds) * (5e-4 + store.problems[tile.point.d].layout["size"] * 3e-8)
+        for tile in points
+    }
+
+
+def share_of(tiles: Sequence[Tile], part: int, parts: int) -> set[Tile]:
+    """One of `parts` shares of tiles in order of length, dealt back and forth to even them out."""
+    return {
+        tile
+        for index, tile in enumerate(tiles)
+        if part in (index % (2 * parts), 2 * parts - 1 - index % (2 * parts))
+    }
