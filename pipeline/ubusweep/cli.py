@@ -169,6 +169,23 @@ def verify(
 
 
 @app.command()
+def theory(
+    study: StudyFile,
+    epsilon: Annotated[
+        list[float] | None,
+        Option(help="A distance to plan steps for; may be repeated. By default the study's, or 0.01."),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the paper's constants, contraction rates and bounds for a study, without running it."""
+    from ubusweep.report.terminal import print_json
+    from ubusweep.report.theory import show_theory, theory_data
+    from ubusweep.study.loading import load_study
+
+    (print_json if as_json else show_theory)(theory_data(load_study(study), epsilon or ()))
+
+
+@app.command()
 def prepare(study: StudyFile, store: StoreOption) -> None:
     """Make a store ready for a job array, and print how many parts could be kept busy."""
     from ubusweep.study.loading import load_study

@@ -82,6 +82,9 @@ def test_bad_input_is_named(change, cause):
 
 
 def test_the_theory_is_independent_of_the_kernels():
-    code = "import sys, ubusweep.theory; print(*sys.modules)"
+    code = (
+        "import sys; from ubusweep.theory import bias_bound, distance_after, exact_local_error, norm_12_3;"
+        "print(*sys.modules)"
+    )
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"numba", "ubusweep.kernels"} & set(loaded.split())

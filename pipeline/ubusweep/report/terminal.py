@@ -84,17 +84,27 @@ def results_data(groups: Groups, kind: str) -> dict[str, Any]:
 
 
 def _results_table(results: xr.Dataset, kind: str) -> Table | str:
-    columns = [name for name in _COLUMNS[kind] if results[name].notnull().any()]
+    # A count that is not known to be the fewest is shown as a bound.
+    bounds = {name: f"{name}_upper" for name in _COLUMNS[kind] if name.startswith("gradients")}
+    columns = [name for name in _COLUMNS[kind] if results[bounds.get(name, name)].notnull().any()]
     rows, keys = rows_of(results, _COLUMNS[kind][0]), list(map(str, results[_COLUMNS[kind][0]].dims))
     if len(rows) > _MAX_ROWS:
         return f"{len(rows):,} results, too many to list here: use --json, report or ubusweep.open."
 
     def cell(row: dict[str, Any], name: str) -> str:
+        if name in bounds and math.isnan(row[name]) and not math.isnan(row[bounds[name]]):
+            return f"≤ {number(row[bounds[name]])}"
         se = row.get(f"{name}_se", math.nan) if name != "w2_upper" else math.nan
         return number(row[name]) + (f" ± {se:.1e}" if math.isfinite(se) else "")
 
     lines = ([number(row[key], 12) for key in keys] + [cell(row, name) for name in columns] for row in rows)
     return table("", keys + columns, lines)
+
+
+def _is_sought(results: xr.Dataset, quantity: str) -> bool:
+    """Whether a count has a value or a reason for having none. An exact-only study seeks no sampled one."""
+    notes = results.get(f"{quantity.removesuffix('_per_log')}_note")
+    return notes is None or bool(results[quantity].notnull().any() or (notes != "").any())
 
 
 def _fits_table(fits: xr.Dataset, results: xr.Dataset) -> Table | str:
@@ -107,7 +117,7 @@ def _fits_table(fits: xr.Dataset, results: xr.Dataset) -> Table | str:
             return f"none: {note}"
         return f"{value:.3f} [{low:.3f}, {high:.3f}]" + (f" ({note})" if note else "")
 
-    first = fits.quantity.values[0]
+    first = next((name for name in fits.quantity.values if _is_sought(results, name)), None)
     rows = [
         [row["scheme"], row["metric"], row["quantity"], *(exponent(row, axis) for axis in axes)]
         for row in rows_of(fits, "exponent_d")
@@ -122,6 +132,10 @@ def _notes(results: xr.Dataset) -> Iterable[str]:
     for note, count in Counter(results.note.values.ravel().tolist()).items():
         if note:
             yield f"{count} not resolved: {note}."
+    for name in ("gradients", "gradients_exact"):
+        notes = results[f"{name}_note"].values.ravel().tolist() if name in results else []
+        for note, count in Counter(filter(None, notes)).items():
+            yield f"{count} of {name} left out of the fits: {note}."
     if not results.convex.all():
         yield "The target is not guaranteed to be strongly convex, so the paper's results need not apply."
 

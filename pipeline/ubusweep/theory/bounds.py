@@ -8,7 +8,7 @@ C0²·h² in place of C0·h², which is the form called `squared`. Only that for
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, get_args
 
 import numpy as np
@@ -40,7 +40,7 @@ K2 = math.sqrt((3 + math.sqrt(5)) / 2) / 24
 
 @dataclass(frozen=True)
 class LocalErrorConstants:
-    """C0 of (10), and C1 and C2 of (11), with p = 2: ‖α_h‖ ≤ C1·h^2.5 and ‖β_h‖ ≤ C2·h³."""
+    """C0 of (10), and C1 and C2 of (11): ‖α_h‖ ≤ C1·h^(p + 1/2) and ‖β_h‖ ≤ C2·h^(p + 1)."""
 
     C0: float = math.nan
     C1: float = math.nan
@@ -66,7 +66,7 @@ class BiasBound(_Conclusion):
     r: float = math.nan
     R_h: float = math.nan
     stationary: float = math.nan
-    """(√2·C1/√R_h + C2/R_h)·h², which bounds the bias."""
+    """(√2·C1/√R_h + C2/R_h)·h^p, which bounds the bias."""
     certified: bool = False
     """The theorem applies, in the form `squared`, with proved constants."""
 
@@ -94,7 +94,7 @@ class StepPlan(_Conclusion):
 
 
 def local_error_constants(d: int, L: float, L1s: float, c: float) -> LocalErrorConstants:
-    """The constants with which UBU meets Assumption 9, by Theorem 11. They hold for γ = 2 and h ≤ 2.
+    """The constants with which UBU meets Assumption 9 with p = 2, by Theorem 11, for γ = 2 and h ≤ 2.
 
     Assumption 9 asks only that some split into α and β exists. The α of `exact_local_error`, which uses the
     conditional mean, can exceed C1·h^2.5 once cL is above 10. That is beyond the cL < 4 that (9) needs.
@@ -110,6 +110,25 @@ def local_error_constants(d: int, L: float, L1s: float, c: float) -> LocalErrorC
     return LocalErrorConstants(
         K0 * (3 + 2 * c * L), K1 * c**1.5 * L * math.sqrt(d), K2 * terms * math.sqrt(d)
     )
+
+
+def accumulated_bound(
+    constants: LocalErrorConstants, r: float, h: float, *, order: float = 2, form: Form = "printed"
+) -> BiasBound:
+    """Theorem 10 for any integrator that meets Assumption 9 with p = `order`, and (9) with the rate r."""
+    require_positive(h=h, order=order)
+    require_between(0, math.inf, **asdict(constants))
+    require_between(-math.inf, 1 / h, r=r)
+    _require_form(form)
+    # 1 - (1 - hR_h)², in a form that keeps its digits where rh is below rounding.
+    loss = r * h * (2 - r * h) - (constants.C0 if form == "printed" else constants.C0**2) * h * h
+    R_h = loss / (1 + math.sqrt(max(1 - loss, 0))) / h
+    bound = BiasBound(h=h, constants=constants, r=r, R_h=R_h)
+    if r <= 0:
+        return replace(bound, failure=f"Theorem 10 needs the contraction (9), but r = {r:.4g} at h = {h:g}")
+    if R_h <= 0:
+        return replace(bound, failure=f"Theorem 10 needs R_h > 0, but R_h = {R_h:.4g} at h = {h:g}")
+    return replace(bound, stationary=(math.sqrt(2 / R_h) * constants.C1 + constants.C2 / R_h) * h**order)
 
 
 def bias_bound(
@@ -134,18 +153,9 @@ def bias_bound(
     require_positive(h=h)
     if failure := _failed_hypothesis(scheme, m, L, gamma, c, form, L1s, h):
         return BiasBound(h=h, failure=failure)
-    constants = local_error_constants(d, L, L1s, c)
     r = contraction_rate(scheme, m, L, h, gamma, c).r
-    # 1 - (1 - hR_h)², in a form that keeps its digits where rh is below rounding.
-    loss = r * h * (2 - r * h) - (constants.C0 if form == "printed" else constants.C0**2) * h * h
-    R_h = loss / (1 + math.sqrt(1 - loss)) / h
-    bound = BiasBound(h=h, constants=constants, r=r, R_h=R_h)
-    if r <= 0:
-        return replace(bound, failure=f"Theorem 10 needs the contraction (9), but r = {r:.4g} at h = {h:g}")
-    if R_h <= 0:
-        return replace(bound, failure=f"Theorem 10 needs R_h > 0, but R_h = {R_h:.4g} at h = {h:g}")
-    stationary = (math.sqrt(2 / R_h) * constants.C1 + constants.C2 / R_h) * h * h
-    return replace(bound, stationary=stationary, certified=bool(proved) and form == "squared")
+    bound = accumulated_bound(local_error_constants(d, L, L1s, c), r, h, form=form)
+    return replace(bound, certified=bound.applies and bool(proved) and form == "squared")
 
 
 def largest_bounded_step(
@@ -232,14 +242,18 @@ def _require_target(d: int, L1s: float) -> None:
         require_between(0, math.inf, L1s=L1s)
 
 
+def _require_form(form: Form) -> None:
+    if form not in FORMS:
+        raise InputError(f"form must be one of {', '.join(FORMS)}, not {form!r}")
+
+
 def _failed_hypothesis(
     scheme: str, m: float, L: float, gamma: float, c: float, form: Form, L1s: float = 0, h: float = 0
 ) -> str | None:
     """The first hypothesis of Theorem 11 that fails. Input that means nothing is refused instead."""
     require_curvatures(m, L)
     require_positive(gamma=gamma, c=c)
-    if form not in FORMS:
-        raise InputError(f"form must be one of {', '.join(FORMS)}, not {form!r}")
+    _require_form(form)
     if parse_scheme(scheme) != UBU:
         return f"Theorem 11 is for ubu, not {scheme}"
     if m <= 0:

@@ -6,7 +6,7 @@ does not depend on d, and the same target always gives the same answer.
 """
 
 import math
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -46,17 +46,19 @@ class Growth:
     values: tuple[float, ...]
 
 
-def target_constants(target: Target) -> dict[str, Constant]:
+def target_constants(target: Target, sampled: Mapping[str, Constant] | None = None) -> dict[str, Constant]:
     """m, L, L1 and L1s: proved or stated where the target has them so, and otherwise sampled.
 
-    Where the target's own value is a sampled one, it is widened to hold what is found here.
+    Where the target's own value is a sampled one, it is widened to hold what is found here. `sampled` saves
+    the sampling, for a caller that already has the result of `sampled_constants`.
     """
     known = dict(target.constants)
     if "L1s" in known and known["L1s"].basis == "proved":
         known.setdefault("L1", known["L1s"])  # the {1}{2}{3} norm is the smaller
     wanted = [name for name in NAMES if name not in known or known[name].basis == "sampled"]
-    for name, found in (_sample(target, wanted) if wanted else {}).items():
-        known[name] = (min if name == "m" else max)(found, known.get(name, found))
+    found = sampled or (_sample(target, wanted) if wanted else {})
+    for name in wanted:
+        known[name] = (min if name == "m" else max)(found[name], known.get(name, found[name]))
     return {name: known[name] for name in NAMES}
 
 
@@ -82,21 +84,27 @@ def constant_growth(family: Sequence[Target], c: float | None = None) -> dict[st
     Assumption 6 gives a bias of order √d only if L1s has exponent 0. By default c = 1/L.
     """
     dimensions = [target.d for target in family]
-    if len(dimensions) < 3 or len(set(dimensions)) < len(dimensions):
-        raise InputError(f"growth with d needs at least three values of d, all different, not {dimensions}")
+    _require_range(dimensions)
     moments = [third_derivative_moment(t, 1 / t.constants["L"].value if c is None else c) for t in family]
     constants = [sampled_constants(target) for target in family]
     series = {name: [found[name].value for found in constants] for name in NAMES}
     series["moment"] = [moment.value for moment in moments]
-    return {name: _power_law(dimensions, values) for name, values in series.items()}
+    return {name: power_law(dimensions, values) for name, values in series.items()}
 
 
-def _power_law(dimensions: Sequence[int], values: Sequence[float]) -> Growth:
+def power_law(dimensions: Sequence[int], values: Sequence[float]) -> Growth:
+    """The least-squares line through the logarithms, for at least three different values of d."""
+    _require_range(dimensions)
     if min(values) <= 0:
         return Growth(math.nan, math.nan, math.nan, tuple(values))
     (slope, _), covariance = np.polyfit(np.log(dimensions), np.log(values), 1, cov=True)
     margin = stdtrit(len(values) - 2, 0.975) * math.sqrt(covariance[0, 0])
     return Growth(float(slope), float(slope - margin), float(slope + margin), tuple(values))
+
+
+def _require_range(dimensions: Sequence[int]) -> None:
+    if len(dimensions) < 3 or len(set(dimensions)) < len(dimensions):
+        raise InputError(f"growth with d needs at least three values of d, all different, not {dimensions}")
 
 
 def _affordable(d: int, least: int, most: int) -> int:

@@ -1,0 +1,54 @@
+"""Whether the chain that stands in for the target had reached it by the end of the burn-in."""
+
+import math
+
+import numpy as np
+
+from ubusweep.estimators import mixing
+from ubusweep.estimators.batch import Batch, part_boundaries
+from ubusweep.kernels.sums import position_moments
+from ubusweep.measurements.base import per_seed
+from ubusweep.metrics import Array
+from ubusweep.study.problem import Problem
+
+NOT_STATIONARY = "the reference chains had not forgotten their start: lengthen burn_in and time"
+_MAX_MISSING_VARIANCE = 0.005
+
+
+class Wander:
+    """How far one level's positions move over a run. Its `totals` belong in the gatherer's."""
+
+    size = 2
+
+    def __init__(self, problem: Problem, mode: Array, seeds: int, draws: int, level: int) -> None:
+        self._mode, self._draws, self._level = mode, draws, level
+        self.totals = {"halves": np.zeros((seeds, 2, problem.chains, problem.d)), "squares": np.zeros(seeds)}
+
+    def add(self, batch: Batch) -> None:
+        centre = np.tile(self._mode[batch.span], batch.seeds * batch.chains)
+        sums, squares = position_moments(batch.buffer, batch.shape, self._level, centre)
+        half = int(batch.first >= part_boundaries(self._draws)[1])
+        self.totals["halves"][:, half, :, batch.span] += sums.reshape(batch.shape[1:])
+        self.totals["squares"] += per_seed(squares, batch.seeds)
+
+    def records(self) -> Array:
+        """For each seed, the squares of x between the run's half-means, and about its mean."""
+        draws, half = self._draws, part_boundaries(self._draws)[1]
+        return np.array(
+            [
+                [
+                    np.sum((first / max(half, 1) - second / (draws - half)) ** 2),
+                    (squares - np.sum((first + second) ** 2) / draws) / draws,
+                ]
+                for (first, second), squares in zip(*self.totals.values(), strict=True)
+            ]
+        )
+
+
+def is_stationary(problem: Problem, wander: Array) -> bool:
+    """From the seeds' `Wander.records`. A stated m is not trusted, and a proved one may be pessimistic."""
+    between_halves, within_run = wander.mean(axis=0)
+    relaxation = max(mixing.measured_relaxation(between_halves, within_run, problem.time), 2 / problem.gamma)
+    if problem.constants["m"][1] == "proved":
+        relaxation = min(relaxation, problem.relaxation_time)
+    return math.exp(-2 * problem.burn_in / relaxation) <= _MAX_MISSING_VARIANCE
