@@ -3,11 +3,12 @@
 from typing import Annotated, Literal
 
 import numpy as np
+import psutil
 import xarray as xr
 from pydantic import Field
 
 from ubusweep.chains import start_chains
-from ubusweep.errors import InputError
+from ubusweep.errors import InputError, WorkError
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import assemble, in_portions, observe
 from ubusweep.records import Count, Positive, Record, Whole
@@ -57,6 +58,10 @@ def sample(
     point = Point(level.scheme.name, d, canonical_step(request.h))
     coupling = Coupling((level,), point.h, request.gamma, c)
 
+    if 16 * chains * count * d > psutil.virtual_memory().available:
+        raise InputError(
+            f"{count:,} states of {chains:,} chains with d = {d:,} do not fit in memory: lower keep"
+        )
     states = np.empty((2, chains, count, d))
     drawn = steps - steps // count * np.arange(count)[::-1]
     pieces = observe(coupling, drawn)
@@ -68,6 +73,8 @@ def sample(
         for portion in in_portions(pieces, max(1, _PORTION_LANES // ensemble.pitch)):
             made = sum(len(piece.draws) * repeats for piece, repeats in portion)
             ensemble.run(assemble(coupling, portion), draws := ensemble.new_draws(made))
+            if not ensemble.bounded():
+                raise WorkError(f"the chains diverged: {point.scheme} is unstable at h = {point.h:g}")
             fresh = ensemble.unflatten(draws)[:, 0, :, 0].swapaxes(1, 2)
             states[:, :, done : done + made, start : coordinates.stop], done = fresh, done + made
 

@@ -23,7 +23,6 @@ StateSink = Callable[[int, int, range, Array], None]
 _BATCH_VALUES = 2**15
 _BATCH_ROWS = 512  # the most that a target's gradient is given at once, beyond a single draw
 _LEG_SECONDS = 0.2
-_RUNAWAY = 1e6  # standard deviations of the velocity
 
 
 def tile_size(problem: Problem, target: Target) -> int:
@@ -137,10 +136,10 @@ class Simulation:
             self._gathered = end
 
     def _find_runaways(self) -> bool:
-        limit = _RUNAWAY * math.sqrt(self._problem.c * (1 + self._problem.L * self._problem.start**2))
-        if abs(self.ensemble.state[0]).max() < limit:
+        scale = math.sqrt(1 + self._problem.L * self._problem.start**2)
+        if self.ensemble.bounded(scale):
             return False
-        lost = ~(abs(self.ensemble.current()[0]).max(axis=(2, 3)) < limit)
+        lost = self.ensemble.runaways(scale)
         self._outcomes[lost.any(axis=0) & (self._outcomes == Outcome.FINISHED)] = Outcome.REFERENCE_DIVERGED
         self._outcomes[lost[0]] = Outcome.DIVERGED
         return bool(lost.any())

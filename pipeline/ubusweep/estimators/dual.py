@@ -37,7 +37,12 @@ class Solution(NamedTuple):
     projections: Array
     """(seed, contrast): each contrast's shift in the feature that best shows the first."""
     asymmetry: float
-    """The mean square of the relative difference between the sides, in that feature's gradient."""
+    """The mean square of the relative change in width from one side to the other, where mass moves."""
+
+    @property
+    def linearisation_loss(self) -> float:
+        """The share by which the estimate falls short, exactly so for quadratics and normals on a line."""
+        return float(np.sqrt(2 / (1 + np.sqrt(1 - min(self.asymmetry, 1)))) - 1)
 
 
 def _whitening(gram: Array) -> Array:
@@ -74,9 +79,9 @@ def solve(system: System) -> Solution:
         squares.append(jackknife(whole, left_out))
 
     best = shifts[:, :, 0].mean(axis=1)
-    chain, target = np.einsum("gk,cgkl,gl->cg", best, grams.mean(axis=0), best)
-    both = np.maximum(chain + target, np.finfo(float).tiny)
-    asymmetry = np.sum((chain - target) ** 2 / both) / max(both.sum(), 2 * squares[0].value)
+    changes = ((grams[:, 0] - grams[:, 1]) @ best[..., None]).reshape(seeds, -1) / 2
+    between_seeds = (np.sum(changes.sum(axis=0) ** 2) - np.sum(changes**2)) / (seeds * (seeds - 1))
+    asymmetry = max(between_seeds, 0) / max(np.sum(best**2), squares[0].value, np.finfo(float).tiny)
     return Solution(squares, np.einsum("gsck,gk->sc", shifts, best), float(asymmetry))
 
 

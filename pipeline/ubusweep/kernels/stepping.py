@@ -14,6 +14,7 @@ from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, STAGE, 
 from ubusweep.metrics import Array
 
 _BLOCK = 128  # lanes that run a whole program together; all their rows fit in the L1 cache
+_RUNAWAY = 1e6  # standard deviations of the velocity
 _SEED_KEY, _SIDE_KEY = 0x243F6A8885A308D3, 0x13198A2E03707344  # digits of π
 
 
@@ -118,6 +119,17 @@ class Ensemble:
     def current(self) -> Array:
         """A copy of the state, as (v or x, level, stream, chain, coordinate)."""
         return np.asarray(self.unflatten(self.state)[:2, self._rows])
+
+    def bounded(self, scale: float = 1.0) -> bool:
+        """Whether every velocity is within reach of a stationary law, or of a start `scale` times as wide."""
+        return bool(abs(self.state[0]).max() < self._speed_limit(scale))
+
+    def runaways(self, scale: float = 1.0) -> Any:
+        """Which (level, stream) are not."""
+        return ~(abs(self.current()[0]).max(axis=(2, 3)) < self._speed_limit(scale))
+
+    def _speed_limit(self, scale: float) -> float:
+        return float(_RUNAWAY * scale * np.sqrt(self.coupling.c))
 
     def place(self, v: Array | float, x: Array | float) -> None:
         """Put the chains at v and x, which broadcast to (level, stream, chain, coordinate)."""

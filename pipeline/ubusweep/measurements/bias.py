@@ -40,6 +40,7 @@ _RESOLVED_CONFIDENCE = 0.99  # at 95%, a grid of zeros would show a few false va
 _DRIFT_CONFIDENCE = 0.9999
 _MAX_TRANSIENT = 0.005
 _MAX_ASYMMETRY = 0.25
+_LINEARISATION_DOUBT = 0.4  # the spread of `Basis.linearised` over schemes, against exact answers
 _MAX_OUTSIDE = 1e-6
 
 
@@ -134,14 +135,12 @@ class Bias(Measurement):
         if self._drifts(solution):
             return result | {"note": "the bias still drifts during the run: lengthen burn_in"}
 
-        square = solution.squares[BIAS]
+        factor, gain = 1 + self._basis.linearised * solution.linearisation_loss, 0.0
+        square = solution.squares[BIAS].times(factor**2)
         w2 = square.root()
-        gain = (
-            0.0
-            if core.all()
-            else max(0, w2.value - solve(system.restricted(core)).squares[BIAS].root().value)
-        )
-        relative = transient + solution.asymmetry / 4 / (1 - solution.asymmetry / 2)
+        if not core.all():
+            gain = max(0, w2.value - factor * solve(system.restricted(core)).squares[BIAS].root().value)
+        relative = transient + _LINEARISATION_DOUBT * solution.linearisation_loss
         allowance = self._extrapolation_error(solution, fields) + relative * w2.value
         high = math.sqrt(max(square.value, 0) + square.margin())
         result |= {

@@ -51,9 +51,10 @@ def _damaged_arrays(store: Store) -> Iterator[str]:
 def _fault(cells: Cells, point: Point, seed: int, state: State) -> str | None:
     try:
         outcome = next(cells.records(point, [seed]))[0, 0]
-    except WorkError:
+        marked = state == State.DIVERGED and cells.array("diverged")[cells.address(point, seed)]
+    except (WorkError, *_UNREADABLE):
         return "its statistics are damaged"
-    if (outcome == Outcome.DIVERGED) != (state == State.DIVERGED):
+    if (outcome == Outcome.DIVERGED) != marked:
         return "its mark of divergence is wrong"
     for name, file, where in cells.trajectory_chunks(point, seed) if outcome == Outcome.FINISHED else ():
         if not file.exists():

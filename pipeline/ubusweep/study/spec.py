@@ -1,6 +1,6 @@
 """A study: the tables of a study file, as validated records."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Annotated, Any, Literal, Self
 
@@ -31,10 +31,13 @@ def _as_list(value: Any) -> Any:
     if isinstance(value, Mapping):
         span = Span(**value)
         return np.geomspace(span.first, span.last, span.count).tolist()
-    values = np.atleast_1d(value).tolist() if np.isscalar(value) or isinstance(value, np.ndarray) else value
-    if hasattr(values, "__len__") and not len(values):
+    return np.atleast_1d(value).tolist() if np.isscalar(value) or isinstance(value, np.ndarray) else value
+
+
+def _distinct(values: Iterable[Any]) -> tuple[Any, ...]:
+    if not (kept := tuple(dict.fromkeys(values))):
         raise ValueError("must not be empty")
-    return values
+    return kept
 
 
 Listed = BeforeValidator(_as_list)
@@ -62,10 +65,8 @@ class Grid(Record):
 
     @field_validator("d", "h", "seeds")
     @classmethod
-    def _distinct(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
-        return tuple(
-            sorted({canonical_step(value) if isinstance(value, float) else value for value in values})
-        )
+    def _ascending(cls, values: tuple[Any, ...]) -> tuple[Any, ...]:
+        return _distinct(sorted(canonical_step(item) if isinstance(item, float) else item for item in values))
 
 
 class Dynamics(Record):
@@ -77,7 +78,7 @@ class Dynamics(Record):
     @field_validator("schemes")
     @classmethod
     def _valid_words(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(parse_scheme(name).name for name in names))
+        return _distinct(parse_scheme(name).name for name in names)
 
 
 class Run(Record):

@@ -1,5 +1,6 @@
 """Running a study to its end, and reducing a store."""
 
+import sys
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -88,7 +89,7 @@ def run_study(study: Study, path: PathLike, placement: Placement, progress: bool
     """Run the missing cells and reduce. Cells that fail are recorded in the store."""
     with _claim(study, path, placement.memory_per_worker) as intent:
         tiles = tiles_of(intent.store, study, intent.remaining())
-        if not tiles and intent.store.reduced:
+        if not tiles and intent.store.reduced and not study.run.precision:
             return
         store = _prepared(intent.store)
         if not tiles and not study.run.precision:
@@ -97,6 +98,8 @@ def run_study(study: Study, path: PathLike, placement: Placement, progress: bool
             return
         most = placement.slots if study.run.precision else len(tiles)
         with connect(placement, max(most, len(tiles)), store.work_folder, _PRELOAD) as pool:
+            if pool.dashboard:
+                print(f"dashboard: {pool.dashboard}", file=sys.stderr)
             Graph(pool, Job(store, study), progress).run(in_tasks(tiles, pool.slots))
             if study.run.precision:
                 store = _reach_precision(pool, store, study, progress)

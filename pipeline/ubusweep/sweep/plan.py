@@ -41,7 +41,7 @@ def intend(study: Study, path: PathLike, existing: Store | None) -> Intent:
     if existing is not None:
         check_study(existing, description)
     for d in reversed(study.grid.d):
-        require_buildable(study.build_target(d))
+        require_buildable(study.build_target(d), study.run.chains)
     with one_blas_thread():
         if existing is not None and not existing.problems.keys() & study.grid.d:
             check_problem(existing, pose_problem(study, study.build_target(min(existing.problems))))

@@ -75,9 +75,9 @@ def require_memory(needed: int, available: int | None, d: int) -> None:
         )
 
 
-def require_buildable(target: Target) -> None:
-    """The driver builds each target once, to check it."""
-    require_memory(target.bytes_held + 32 * target.d, psutil.virtual_memory().available, target.d)
+def require_buildable(target: Target, chains: int) -> None:
+    """A first bound, which spares building a target that no cell on this machine could use."""
+    require_memory(target.bytes_held + 32 * target.d * chains, psutil.virtual_memory().available, target.d)
 
 
 def require_disk(store: Store, needed: Storage) -> None:

@@ -110,6 +110,9 @@ class BoundedTarget(Target):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
+        self.require_order()
+        return self
+
+    def require_order(self) -> None:
         if self.m > self.L:
             raise ValueError(f"m = {self.m:g} must not exceed L = {self.L:g}")
-        return self

@@ -31,7 +31,7 @@ class Gaussian(SeparableTarget):
         raise ValueError(f"must be 'linear', 'geometric' or a list of positive numbers, not {value!r:.60}")
 
     @model_validator(mode="after")
-    def _list_fits(self) -> Self:
+    def _ordered(self) -> Self:
         if isinstance(self.spectrum, tuple):
             if self.d % len(self.spectrum):
                 raise ValueError(
@@ -43,6 +43,7 @@ class Gaussian(SeparableTarget):
                         f"{key} = {getattr(self, key):g}, but the listed spectrum gives {value:g}"
                     )
                 self.__dict__[key] = value
+        self.require_order()
         return self
 
     @cached_property

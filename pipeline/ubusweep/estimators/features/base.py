@@ -17,9 +17,11 @@ class Basis(NamedTuple):
     """The shape of a set of features: `groups` that share no coordinates, with `size` features in each.
 
     `core` and `positional` mark the features that come first, and those of x alone. `missed` is the share of
-    a distance that may escape all of them, besides as much again as the others add to the core. Where
-    `mixing` is given, the linear terms are features too, and the gradient of feature k in v or x is the sum
-    over b of mixing[k][v or x][b] times base vector b.
+    a distance that may escape all of them, besides as much again as the others add to the core.
+    `linearised` is the share of `Solution.linearisation_loss` that they suffer: richer ones lose less.
+
+    Where `mixing` is given, the linear terms are features too, and the gradient of feature k in v or x is
+    the sum over b of mixing[k][v or x][b] times base vector b.
     """
 
     groups: int
@@ -27,6 +29,7 @@ class Basis(NamedTuple):
     core: list[bool]
     positional: list[bool]
     missed: float
+    linearised: float
     mixing: list[Any] | None = None
 
 

@@ -41,6 +41,7 @@ class GeneralFeatures(Features):
         core=[core for _, _, core in _FEATURES.values()],
         positional=[not in_v for in_v, _, _ in _FEATURES.values()],
         missed=0.01,
+        linearised=0.65,
         mixing=_MIXING.tolist(),
     )
 

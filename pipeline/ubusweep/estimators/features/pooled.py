@@ -27,7 +27,7 @@ def _sharpened(nodes: Array) -> Array:
 
 
 class PooledFeatures(Features):
-    basis = Basis(1, len(DEGREES), CORE.tolist(), (DEGREES == 0).tolist(), missed=2e-4)
+    basis = Basis(1, len(DEGREES), CORE.tolist(), (DEGREES == 0).tolist(), missed=2e-4, linearised=0.25)
 
     def __init__(self, target: Product, ladder: Ladder, c: float, h: float) -> None:
         super().__init__(ladder, c, h)

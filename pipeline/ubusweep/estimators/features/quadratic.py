@@ -20,7 +20,7 @@ class QuadraticFeatures(Features):
         bins = (np.log(target.eigenvalues / target.m) / np.log(_GROUP_RATIO)).astype(np.intp)
         used = np.bincount(bins) > 0
         self._groups = (np.cumsum(used) - 1)[bins]
-        self.basis = Basis(int(used.sum()), 3, [True] * 3, [False, False, True], missed=1e-4)
+        self.basis = Basis(int(used.sum()), 3, [True] * 3, [False, False, True], missed=1e-4, linearised=1)
 
     def reset(self, seeds: int) -> None:
         self.totals = {"moments": np.zeros((2, seeds, len(self.ladder.levels), self.basis.groups, 3))}
