@@ -1,0 +1,160 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kernels.streams import next_normals
+from ubusweep import theory
+from ubusweep.chains import start_chains
+from ubusweep.estimators.ladder import Ladder
+from ubusweep.kernels.coupling import Coupling
+from ubusweep.kernels.program import advance, assemble
+from ubusweep.kernels.stages import plan_period
+from ubusweep.schemes import UBU, Level, Scheme
+from ubusweep.targets import Gaussian, Product, Ridge
+
+GAMMA, C = 1.7, 0.3
+SCHEMES = ["ubu", "bub", "baoab", "obabo", "aboba", "ee", "ub", "bu", "bubub", "abo", "oabaoab"]
+words = st.one_of(
+    st.text("ub", min_size=2, max_size=6).filter(lambda word: len(set(word)) == 2),
+    st.text("abo", min_size=3, max_size=6).filter(lambda word: len(set(word)) == 3),
+)
+
+
+def E(t):
+    return np.exp(-GAMMA * t)
+
+
+def F(t):
+    return (1 - E(t)) / GAMMA
+
+
+class Path:
+    """A Brownian path, given by the integrals of E and F against it over each of some pieces."""
+
+    def __init__(self, edges, normals):
+        self.edges, self.pieces = edges, []
+        for t, pair in zip(np.diff(edges), normals.reshape(len(edges) - 1, 2, -1), strict=True):
+            nodes, weights = np.polynomial.legendre.leggauss(20)
+            kernels = np.array([E(t * (nodes + 1) / 2), F(t * (nodes + 1) / 2)])
+            self.pieces.append(np.linalg.cholesky(GAMMA * C * t * kernels * weights @ kernels.T) @ pair)
+
+    def integrals(self, start, end):
+        """√(2γc) ∫ E(end - s) dW and √(2γc) ∫ F(end - s) dW."""
+        with_e = with_f = 0
+        for right, (zv, zx) in zip(self.edges[1:], self.pieces, strict=True):
+            if start + 1e-9 < right < end + 1e-9:
+                with_e, with_f = with_e + E(end - right) * zv, with_f + F(end - right) * zv + zx
+        return with_e, with_f
+
+
+def paper_step(v, x, t, h, grad, path):
+    """Equations (4) to (6) of Paulin and Whalley."""
+    y = x + F(h / 2) * v + path.integrals(t, t + h / 2)[1]
+    with_e, with_f = path.integrals(t, t + h)
+    return E(h) * v - h * E(h / 2) * C * grad(y) + with_e, x + F(h) * v - h * F(h / 2) * C * grad(y) + with_f
+
+
+def textbook_step(word, v, x, t, h, grad, path):
+    if word == "ubu":
+        return paper_step(v, x, t, h, grad, path)
+    word = "e" if word == "ee" else word
+    for index, letter in enumerate(word):
+        dt = h / word.count(letter)
+        start = t + word[:index].count(letter) * dt
+        zv, zx = path.integrals(start, start + dt)
+        if letter == "a":
+            x = x + dt * v
+        elif letter == "b":
+            v = v - dt * C * grad(x)
+        elif letter == "o":
+            v = E(dt) * v + np.sqrt((1 - E(dt) ** 2) / (2 * GAMMA * dt)) * (zv + GAMMA * zx)
+        else:
+            force = C * grad(x) * (letter == "e")
+            v, x = E(dt) * v - F(dt) * force + zv, x + F(dt) * v - (dt - F(dt)) / GAMMA * force + zx
+    return v, x
+
+
+def check_path_by_path(levels, target, steps, h=0.4):
+    coupling, random = Coupling(levels, h, GAMMA, C), np.random.default_rng(0)
+    ensemble = start_chains(target, coupling, [bytes(16)], 1, range(target.d))
+    start = random.standard_normal((2, target.d))
+    ensemble.place(*start)
+    # Any path that agrees with the normals drawn must give the same chains; the rest of it is free.
+    basis = plan_period(coupling, steps).basis
+    free = random.standard_normal((basis.shape[1], target.d))
+    normals = free + basis.T @ (next_normals(ensemble, len(basis)) - basis @ free)
+    edges = [0, *((step + float(end)) * h for step in range(steps) for _, end in coupling.intervals)]
+    path = Path(np.array(edges), normals)
+    draws = ensemble.new_draws(1)
+    ensemble.run(assemble(coupling, advance(coupling, steps, draw=True)), draws)
+    for index, level in enumerate(levels):
+        state, dt = start, h / level.substeps
+        for step in range(steps * level.substeps):
+            state = textbook_step(
+                level.scheme.name, *state, step * dt, dt, lambda x: target.grad(x[None])[0], path
+            )
+        np.testing.assert_allclose(draws[:, index, 0, : target.d], state, rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(
+    "target", [Gaussian(d=150), Product(d=5, shift=1, sharpness=2), Ridge(d=7)], ids=repr
+)
+@pytest.mark.parametrize("steps", [1, 5, 16])
+def test_ubu_and_its_references_follow_the_papers_equations(target, steps):
+    check_path_by_path(Ladder(UBU, 4).levels, target, steps)
+    check_path_by_path((Level(UBU),), target, steps)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_each_scheme_shares_the_path_of_its_references(scheme):
+    levels = tuple(level for level in Ladder(Scheme(scheme), 6).levels if not level.reflected)
+    check_path_by_path(levels, Product(d=3, shift=1), 4)
+
+
+@given(words)
+def test_any_word_follows_its_flows(word):
+    check_path_by_path((Level(Scheme(word)), Level(UBU, 2)), Product(d=2, shift=1), 3)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_every_level_has_its_exact_stationary_law(scheme):
+    coupling, d = Coupling(Ladder(Scheme(scheme), 4).levels, 1.0, GAMMA, C), 100_000
+    ensemble = start_chains(Gaussian(d=d, m=4, L=4), coupling, [bytes(16)], 1, range(d))
+    ensemble.run(assemble(coupling, advance(coupling, 37)), ensemble.new_draws(0))
+    for level, states in zip(coupling.levels, ensemble.current().swapaxes(0, 1), strict=True):
+        exact = theory.stationary_covariance(level.scheme.name, [4], 1 / level.substeps, GAMMA, C)[0]
+        white = np.linalg.solve(np.linalg.cholesky(exact), states.reshape(2, d))
+        np.testing.assert_allclose(white @ white.T / d, np.eye(2), atol=4.5 * np.sqrt(2 / d))
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_strong_order_is_as_declared(scheme):
+    errors = []
+    for steps in (32, 64):
+        coupling = Coupling((Level(Scheme(scheme)), Level(UBU, 8)), 2 / steps, GAMMA, C)
+        ensemble = start_chains(Product(d=4000, L=4, shift=1), coupling, [bytes(16)], 1, range(4000))
+        ensemble.run(assemble(coupling, advance(coupling, steps)), ensemble.new_draws(0))
+        errors.append(np.linalg.norm(np.diff(ensemble.current(), axis=1)))
+    assert np.log2(errors[0] / errors[1]) == pytest.approx(Scheme(scheme).strong_order, abs=0.1)
+
+
+@given(st.sampled_from(SCHEMES) | words)
+def test_gradients_are_counted_as_they_are_called(word):
+    rows = []
+
+    class Counting(Ridge):
+        def grad(self, x):
+            rows.append(len(x))
+            return x
+
+    ladder = Ladder(Scheme(word), 4)
+    coupling = Coupling(ladder.levels, 0.1, GAMMA, C)
+    ensemble = start_chains(Counting(d=2), coupling, [bytes(16)], 1, range(2))
+    rows.clear()
+    ensemble.run(assemble(coupling, advance(coupling, 3), repeats=2), ensemble.new_draws(0))
+    assert sum(rows) == 6 * ladder.gradients_per_step
+
+
+def test_the_usual_schemes_take_one_gradient_a_step():
+    assert [Scheme(word).gradients_per_step for word in SCHEMES] == [1] * 8 + [2, 1, 2]

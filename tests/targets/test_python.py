@@ -1,0 +1,113 @@
+import jax.numpy as jnp
+import numba
+import numpy as np
+import pytest
+
+import ubusweep
+from models import dense_gaussian, model
+from ubusweep import InputError
+from ubusweep.targets import Product, Python
+
+
+def target(d=5, **attributes):
+    return Python(d=d, factory=model(**attributes)["factory"])
+
+
+@numba.njit
+def jitted(x):
+    return x + 9 * np.tanh(x)
+
+
+@pytest.mark.parametrize(
+    "attributes",
+    [
+        {"grad": lambda x: x + 9 * np.tanh(x)},
+        {"grad": jitted},
+        {"grad": None, "logdensity": lambda x: -jnp.sum(x**2 / 2 + 9 * jnp.log(jnp.cosh(x)))},
+    ],
+    ids=["numpy", "numba", "jax"],
+)
+@pytest.mark.parametrize("scheme", ["ubu", "baoab"])
+def test_each_form_of_model_follows_the_built_in_targets_path(attributes, scheme):
+    settings = {"h": 0.3, "steps": 50, "chains": 3, "keep": 5, "scheme": scheme}
+    own, built_in = (ubusweep.sample(t, **settings) for t in (target(L=10, **attributes), Product(d=5)))
+    np.testing.assert_allclose(own.x, built_in.x, rtol=0, atol=1e-12)
+
+
+def test_a_numba_gradient_is_called_from_compiled_code(monkeypatch):
+    own = target(L=10, grad=jitted)
+    own.check()
+    monkeypatch.setattr("ctypes.CFUNCTYPE", None)
+    assert np.isfinite(ubusweep.sample(own, 0.3, 50).x).all()
+
+
+def fussy(x):
+    if np.abs(x).max() > 3.5:
+        raise ArithmeticError("too far")
+    return 1.0 * x
+
+
+@pytest.mark.parametrize("grad", [fussy, numba.njit(fussy)], ids=["numpy", "numba"])
+def test_an_exception_in_the_gradient_reaches_the_caller(grad):
+    with pytest.raises(ArithmeticError, match="too far"):
+        ubusweep.sample(target(grad=grad), 0.5, 100_000)
+
+
+def test_the_mode_is_found_from_the_gradient_alone():
+    np.testing.assert_allclose(Python(d=30, factory=dense_gaussian).mode, 3, atol=1e-5)
+
+
+def in_place(x):
+    x *= 2
+    return x
+
+
+@pytest.mark.parametrize(
+    ("attributes", "message"),
+    [
+        ({"grad": lambda x: x.sum(axis=1)}, r"grad gave shape \(3,\)"),
+        ({"grad": lambda x: x.T}, "grad gave shape"),
+        ({"grad": lambda x: x.tolist()}, "must return an array"),
+        ({"grad": lambda x: x.astype("float32")}, "float64"),
+        ({"grad": lambda x: x * np.nan}, "not finite"),
+        ({"grad": lambda x: x / np.linalg.norm(x)}, "that row alone"),
+        ({"grad": in_place}, "must not change its argument"),
+        ({"grad": lambda x: 1 / 0}, "ZeroDivisionError"),
+        ({"grad": None}, "needs a function grad"),
+        ({"m": 2}, "m = 2 must not exceed its L = 1"),
+        ({"L": None}, "L must be a positive number"),
+        ({"mode": [1, 2]}, "mode must be 5 finite numbers"),
+        ({"potential": lambda x: -(x**2).sum(axis=1) / 2}, "not the gradient of potential"),
+        ({"potential": lambda x: (x**2).sum(axis=1) / 2 + 0.01 * x[:, 3]}, "not the gradient of potential"),
+        ({"potential": lambda x: x**2 / 2}, "potential gave shape"),
+    ],
+)
+def test_a_faulty_model_is_refused_by_name(attributes, message):
+    with pytest.raises(InputError, match=message):
+        target(**attributes).check()
+
+
+def test_a_right_potential_passes_with_a_large_constant():
+    own = target(d=2000, potential=lambda x: 1e6 + (x**2).sum(axis=1) / 2)
+    own.check()
+    assert own.potential(np.zeros((1, 2000))) == 1e6
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "message"),
+    [
+        ("def build(d): ...", "biuld", "did you mean 'build'"),
+        ("def build(d:", "build", "SyntaxError"),
+        ("def build(d): raise KeyError('rows')", "build", "failed for d = 2: KeyError"),
+    ],
+)
+def test_a_faulty_file_is_refused_by_name(tmp_path, text, name, message):
+    (tmp_path / "model.py").write_text(text)
+    with pytest.raises(InputError, match=message):
+        Python(d=2, factory=f"{tmp_path}/model.py:{name}").check()
+
+
+def test_a_factory_in_a_module():
+    assert Python(d=4, factory="models:shifted_product").constants["L"] == (4, "stated")
+    with pytest.raises(InputError, match="'no_such' cannot be loaded"):
+        Python(d=4, factory="no_such:build")

@@ -1,0 +1,72 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import ubusweep
+from ubusweep import InputError, theory
+from ubusweep.targets import Gaussian, Product
+
+
+def test_the_last_draw_is_the_final_state_of_evenly_spaced_ones():
+    ds = ubusweep.sample(Gaussian(d=3), h=0.25, steps=103, chains=2, keep=4)
+    assert ds.x.dims == ds.v.dims == ("chain", "draw", "coord")
+    assert ds.x.shape == (2, 4, 3)
+    assert ds.x.dtype == np.float64
+    assert ds.step.values.tolist() == [28, 53, 78, 103]
+
+
+@given(st.integers(1, 70), st.integers(1, 80), st.sampled_from(["ubu", "baoab", "ee", "bub", "obabo"]))
+def test_thinning_stopping_and_other_chains_leave_the_path_alone(steps, keep, scheme):
+    whole = ubusweep.sample(Product(d=3, shift=1), 0.3, 70, chains=3, keep="all", scheme=scheme)
+    part = ubusweep.sample(Product(d=3, shift=1), 0.3, steps, chains=2, keep=keep, scheme=scheme)
+    assert part.equals(whole.isel(chain=[0, 1], draw=part.step.values - 1))
+
+
+def test_slabs_of_coordinates_leave_the_path_alone():
+    few, many = (ubusweep.sample(Gaussian(d=9000), 0.3, 40, chains=chains, keep=3) for chains in (1, 5))
+    assert few.equals(many.isel(chain=[0]))
+    assert len(np.unique(many.x)) == many.x.size
+
+
+@pytest.mark.parametrize("scheme", ["ubu", "baoab", "bub", "ee", "obabo"])
+def test_successive_draws_are_exact_steps_with_independent_noise(scheme):
+    """Draws inside a period are filled in afterwards, so their joint law is the thing to check."""
+    d, steps = 40_000, 36
+    ds = ubusweep.sample(Gaussian(d=d, m=5, L=5), 0.7, steps, keep="all", scheme=scheme)
+    (matrix,), (noise,) = theory.step_map(scheme, [5], 0.7, 2, 0.2)
+    states = np.concatenate([np.zeros((1, 2, d)), np.stack([ds.v[0], ds.x[0]], axis=1)])
+    values, vectors = np.linalg.eigh(noise)
+    live = values > 1e-12
+    residuals = vectors.T @ (states[1:] - matrix @ states[:-1])
+    assert abs(residuals[:, ~live]).max(initial=0) < 1e-9
+    white = (residuals[:, live] / np.sqrt(values[live, None])).reshape(-1, d)
+    np.testing.assert_allclose(white @ white.T / d, np.eye(len(white)), atol=5 * np.sqrt(2 / d))
+
+
+def test_seeds_differ_and_repeat():
+    first, again, other = (ubusweep.sample(Gaussian(d=4), 0.5, 9, seed=seed) for seed in (1, 1, 2))
+    assert first.identical(again)
+    assert not np.any(first.x.values == other.x.values)
+
+
+@pytest.mark.parametrize(
+    ("bad", "message"),
+    [
+        ({"h": 0}, "h must be greater than 0"),
+        ({"gamma": 0}, "gamma must be greater than 0"),
+        ({"steps": 2.5}, "steps must be a valid integer"),
+        ({"chains": 0}, "chains"),
+        ({"scheme": "uba"}, "scheme 'uba' is not valid"),
+        ({"target": len}, "targets.Python"),
+        ({"steps": 10**12, "keep": "all"}, "memory"),
+    ],
+)
+def test_bad_arguments_are_named(bad, message):
+    with pytest.raises(InputError, match=message):
+        ubusweep.sample(**{"target": Gaussian(d=2), "h": 0.1, "steps": 5} | bad)
+
+
+def test_an_unstable_step_is_an_error_not_a_sample():
+    with pytest.raises(ubusweep.WorkError, match="diverged"):
+        ubusweep.sample(Gaussian(d=2), h=6, steps=2000)
