@@ -59,9 +59,7 @@ def sample(
     coupling = Coupling((level,), point.h, request.gamma, c)
 
     if 16 * chains * count * d > psutil.virtual_memory().available:
-        raise InputError(
-            f"{count:,} states of {chains:,} chains with d = {d:,} do not fit in memory: lower keep"
-        )
+        raise InputError(f"{count:,} states of {chains:,} chains do not fit in memory: lower keep")
     states = np.empty((2, chains, count, d))
     drawn = steps - steps // count * np.arange(count)[::-1]
     pieces = observe(coupling, drawn)

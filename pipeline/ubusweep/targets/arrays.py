@@ -5,8 +5,8 @@ import math
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from ubusweep.kernels.projections import padded_length
 from ubusweep.metrics import Array
-from ubusweep.targets.projections import padded_length
 
 MAX_BYTES = 2**32
 TANH_CURVATURE = 4 / math.sqrt(27)

@@ -10,13 +10,13 @@ import numpy as np
 from pydantic import BeforeValidator, StrictInt, model_validator
 from threadpoolctl import threadpool_limits
 
+from ubusweep.kernels.projections import multinomial_gradient, padded, padded_length
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
 from ubusweep.targets.arrays import as_rows, check_size
 from ubusweep.targets.base import BoundedTarget, Constant
 from ubusweep.targets.columns import Layout
 from ubusweep.targets.dataset import DIGITS, Dataset, read_dataset
-from ubusweep.targets.projections import multinomial_gradient, padded, padded_length
 
 PathText = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Names = Annotated[

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from ubusweep.kernels.projections import padded_length, ridge_gradient
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
 from ubusweep.targets.arrays import TANH_CURVATURE, as_rows, check_size, squared_norm_bound, unit_directions
 from ubusweep.targets.base import BoundedTarget, Constant
-from ubusweep.targets.projections import padded_length, ridge_gradient
 
 
 class Ridge(BoundedTarget):

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import model_validator
 
+from ubusweep.kernels.sign_sums import BITS, rough_gradient
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
 from ubusweep.targets.arrays import as_rows, check_size
 from ubusweep.targets.base import Constant, Target
-from ubusweep.targets.sign_sums import BITS, rough_gradient
 
 _STRENGTH = 0.2
 
