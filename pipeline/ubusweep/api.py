@@ -6,7 +6,8 @@ from typing import Any
 import xarray as xr
 
 from ubusweep.errors import WorkError
-from ubusweep.store.results import read_tree
+from ubusweep.opening import with_results
+from ubusweep.store.results import read_groups
 from ubusweep.store.root import PathLike
 from ubusweep.store.status import status
 from ubusweep.study.loading import StudyLike, load_study
@@ -41,7 +42,7 @@ def run(
     placement = Placement(workers=workers, cluster=Path(cluster) if cluster else None, client=client)
     run_study(load_study(study), store, placement, progress)
     require_no_failures(store)
-    return read_tree(store)
+    return with_results(store, read_groups(store))
 
 
 def reduce_results(
@@ -59,10 +60,10 @@ def reduce_results(
     """
     placement = Placement(client=client)
     if from_trajectories:
-        return read_tree(
+        return with_results(
             store, reduce_trajectories(store, load_study(study) if study else None, placement, progress)
         )
-    return read_tree(store, reduce_store(store, placement, progress=progress)[0])
+    return with_results(store, reduce_store(store, placement, progress=progress)[0])
 
 
 def plan(study: StudyLike, store: PathLike | None = None) -> Plan:

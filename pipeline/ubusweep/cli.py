@@ -9,6 +9,7 @@ import typer
 from typer import Argument, Option
 
 from ubusweep.errors import InputError, WorkError
+from ubusweep.sweep.signals import exiting_when_stopped
 
 if TYPE_CHECKING:
     from ubusweep.report.terminal import Groups
@@ -51,6 +52,7 @@ def _print(data: Any, lines: list[str], as_json: bool) -> None:
 
 
 @app.command()
+@exiting_when_stopped()
 def run(
     study: StudyFile,
     store: StoreOption,
@@ -112,6 +114,7 @@ def status(store: StoreArgument, as_json: Json = False) -> None:
 
 
 @app.command()
+@exiting_when_stopped()
 def reduce(
     store: StoreArgument,
     from_trajectories: Annotated[
@@ -146,6 +149,7 @@ def reduce(
 
 
 @app.command()
+@exiting_when_stopped()
 def verify(
     store: StoreArgument,
     repair: Annotated[
@@ -169,6 +173,22 @@ def verify(
 
 
 @app.command()
+def report(
+    store: Annotated[
+        str, Argument(metavar="STORE", help="A store's path or fsspec URL. It may be unfinished.")
+    ],
+    out: Annotated[
+        Path, Option(metavar="FOLDER", help="Where to write. An earlier report there is replaced.")
+    ],
+    metric: Annotated[str | None, Option(help="Only this metric: P or x.")] = None,
+) -> None:
+    """Write index.html, with figures as PDF and PNG and tables as CSV and LaTeX."""
+    from ubusweep.report.page import write_report
+
+    print(write_report(store, out, metric=metric))
+
+
+@app.command()
 def theory(
     study: StudyFile,
     epsilon: Annotated[
@@ -186,6 +206,7 @@ def theory(
 
 
 @app.command()
+@exiting_when_stopped()
 def prepare(study: StudyFile, store: StoreOption) -> None:
     """Make a store ready for a job array, and print how many parts could be kept busy."""
     from ubusweep.study.loading import load_study
@@ -195,6 +216,7 @@ def prepare(study: StudyFile, store: StoreOption) -> None:
 
 
 @app.command()
+@exiting_when_stopped()
 def work(
     study: StudyFile,
     store: Annotated[str, Option(metavar="STORE", help="A store made ready by prepare.")],
@@ -205,7 +227,7 @@ def work(
     from ubusweep.study.loading import load_study
     from ubusweep.sweep.driver import run_part
 
-    if failed := run_part(load_study(study), store, part, parts):
+    if failed := run_part(load_study(study), store, part, parts, isolated=True):
         raise WorkError(f"cells failed at {failed[0].point}; `ubusweep status` shows tracebacks")
 
 

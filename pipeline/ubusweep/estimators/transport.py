@@ -108,7 +108,7 @@ def estimate(
     return Estimate(distance(sample, reference, **options), distance(control, reference, **options))
 
 
-def embed(v: ArrayLike, x: ArrayLike, metric: str = "P") -> Array:
+def embed(v: ArrayLike, x: ArrayLike, *, metric: str = "P") -> Array:
     """States (..., d) as points whose Euclidean distances are the metric's: ‖(v, x)‖²_P = ‖v + x‖² + ‖x‖²."""
     if metric not in METRICS:
         raise InputError(f"there is no metric {metric!r}; {suggestion(str(metric), METRICS)}")

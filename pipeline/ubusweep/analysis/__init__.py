@@ -1,0 +1,1 @@
+"""What a notebook does with a store: selecting, refitting, tabulating and judging."""
