@@ -1,8 +1,9 @@
 """A progress bar on stderr, with the time remaining."""
 
+import math
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 from rich.console import Console
 from rich.progress import (
@@ -14,7 +15,7 @@ from rich.progress import (
     TimeRemainingColumn,
 )
 
-_LOG_SECONDS = 60
+_LOG_SECONDS, _NOTEBOOK_SECONDS = 60, 0.5
 
 
 @contextmanager
@@ -29,22 +30,32 @@ def progress_bar(label: str, total: float, shown: bool) -> Iterator[Callable[[fl
         "left",
         TimeRemainingColumn(),
     )
-    with Progress(
-        *columns, console=console, disable=not shown, speed_estimate_period=86400, redirect_stdout=False
-    ) as bar:
-        task, logged = bar.add_task(label, total=total), time.monotonic()
+    bar = Progress(*columns, console=console, speed_estimate_period=86400, redirect_stdout=False)
+    task, drawn = bar.add_task(label, total=total), time.monotonic()
+    with _display(bar) if shown else nullcontext((lambda: None, math.inf)) as (redraw, interval):
 
         def advance(amount: float) -> None:
-            nonlocal logged
+            nonlocal drawn
             bar.advance(task, amount)
-            if (
-                shown
-                and not (console.is_terminal or console.is_jupyter)
-                and time.monotonic() > logged + _LOG_SECONDS
-            ):
-                console.print(bar.get_renderable())
-                logged = time.monotonic()
+            if time.monotonic() > drawn + interval:
+                redraw()
+                drawn = time.monotonic()
 
         advance(0)  # the rate is measured from here
         yield advance
         bar.update(task, completed=total)
+
+
+@contextmanager
+def _display(bar: Progress) -> Iterator[tuple[Callable[[], None], float]]:
+    """Gives what draws the bar again, and the seconds between calls of it. A terminal needs none."""
+    if bar.console.is_jupyter:  # where Rich's live display would need ipywidgets
+        from IPython.display import display
+
+        output = display(bar.get_renderable(), display_id=True)
+        yield lambda: output.update(bar.get_renderable()), _NOTEBOOK_SECONDS
+        output.update(bar.get_renderable())
+    else:
+        with bar:
+            seconds = math.inf if bar.console.is_terminal else _LOG_SECONDS
+            yield lambda: bar.console.print(bar.get_renderable()), seconds
