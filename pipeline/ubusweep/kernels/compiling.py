@@ -55,10 +55,3 @@ def kernel(function: Callable[..., Any]) -> Any:
 def inline(function: Callable[..., Any]) -> Any:
     """A piece of a kernel, compiled into its callers."""
     return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
-
-
-@cache
-def c_function(function: Callable[..., Any], signature: Any) -> Any:
-    """Compile now, to a function that kernels call by its `address`."""
-    with _own_cache():
-        return numba.cfunc(signature, cache=True, **OPTIONS)(function)

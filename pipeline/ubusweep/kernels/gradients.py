@@ -1,80 +1,21 @@
-"""Gradients as C functions, so that the stepping loop is compiled once and calls any of them by address.
-
-Each takes (rows, x, g, parameters, pitch, start, stop), fills lanes start to stop of that many rows of g,
-and returns `SUCCESS`.
-"""
+"""A gradient on arrays, from Python or from Numba, as a C function that the stepping loop can call."""
 
 import ctypes
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numba
-import numpy as np
-from numba import types
-from numba.extending import intrinsic
 
-from ubusweep.kernels.compiling import OPTIONS, c_function
-from ubusweep.kernels.elementary import tanh
-from ubusweep.kernels.lanes import WIDTH, fma, load, store
+from ubusweep.kernels.compiling import OPTIONS
+from ubusweep.kernels.forces import EXTERNAL_SIGNATURE, SUCCESS, External
 from ubusweep.metrics import Array
-
-SUCCESS = 0x600D  # not 0 or 1: a callback that is interrupted returns whatever was in a register
-_NUMBERS = types.CPointer(types.float64)
-_SIGNATURE = types.intp(types.intp, _NUMBERS, _NUMBERS, _NUMBERS, types.intp, types.intp, types.intp)
-
-
-class CompiledGradient(NamedTuple):
-    """A `separable` one works on any range of lanes; the others need all of them at once."""
-
-    address: int
-    parameters: Array
-    separable: bool
-
-
-@intrinsic
-def call_gradient(typer: Any, address: Any, arguments: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.get_function_pointer_type(types.ExternalFunctionPointer(_SIGNATURE, None))
-        unpacked = [builder.extract_value(values[1], index) for index in range(len(arguments))]
-        return builder.call(builder.inttoptr(values[0], pointer), unpacked)
-
-    return types.intp(address, types.Tuple(_SIGNATURE.args)), emit
-
-
-def _diagonal(rows: int, x: Any, g: Any, eigenvalues: Any, pitch: int, start: int, stop: int) -> int:
-    for offset in range(0, rows * pitch, pitch):
-        for lane in range(start, stop, WIDTH):
-            store(g, offset + lane, load(eigenvalues, lane) * load(x, offset + lane))
-    return SUCCESS
-
-
-def _log_cosh(rows: int, x: Any, g: Any, parameters: Any, pitch: int, start: int, stop: int) -> int:
-    m, height, sharpness, shift = parameters[0], parameters[1], parameters[2], parameters[3]
-    for offset in range(0, rows * pitch, pitch):
-        for lane in range(offset + start, offset + stop, WIDTH):
-            at = load(x, lane)
-            store(g, lane, fma(tanh((at - shift) * sharpness), height, at * m))
-    return SUCCESS
-
-
-def diagonal_gradient(eigenvalues: Array) -> CompiledGradient:
-    """λx, with one λ for each lane."""
-    padded = np.concatenate([eigenvalues, np.ones(-len(eigenvalues) % WIDTH)])
-    return CompiledGradient(c_function(_diagonal, _SIGNATURE).address, padded, separable=True)
-
-
-def log_cosh_gradient(m: float, height: float, sharpness: float, shift: float) -> CompiledGradient:
-    """mx + height·tanh(sharpness·(x - shift))."""
-    parameters = np.array([m, height, sharpness, shift], float)
-    return CompiledGradient(c_function(_log_cosh, _SIGNATURE).address, parameters, separable=True)
 
 
 @cache
 def _wrap_jitted(grad: Any) -> Any:
-    def wrapper(rows: int, x: Any, g: Any, sizes: Any, pitch: int, start: int, stop: int) -> int:
-        shape = int(sizes[0]), int(sizes[1])
-        lanes = shape[0] * shape[1]
+    def wrapper(rows: int, x: Any, g: Any, pitch: int, chains: int, d: int) -> int:
+        shape, lanes = (chains, d), chains * d
         positions, gradients = numba.carray(x, (rows, pitch)), numba.carray(g, (rows, pitch))
         try:
             for level in range(rows):
@@ -83,7 +24,7 @@ def _wrap_jitted(grad: Any) -> Any:
             return 0
         return SUCCESS
 
-    return numba.cfunc(_SIGNATURE, **OPTIONS)(wrapper)
+    return numba.cfunc(EXTERNAL_SIGNATURE, **OPTIONS)(wrapper)
 
 
 class ArrayGradient:
@@ -112,7 +53,7 @@ class ArrayGradient:
         else:  # declaring only the first argument saves converting the rest on every call
             self._callback = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t)(fill)
             address = ctypes.cast(self._callback, ctypes.c_void_p).value
-        self.compiled = CompiledGradient(address, np.array([chains, d], float), separable=False)
+        self.field = External(address, chains, d)
 
     def failure(self) -> BaseException:
         """Why the last call did not succeed. Compiled code loses its exception, so it is called again."""

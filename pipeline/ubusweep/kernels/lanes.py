@@ -5,6 +5,7 @@ does. Code written with `Lanes` is always vector code. Operators and the functio
 numbers too, so that a formula is written once for both.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -33,10 +34,21 @@ class _LanesModel(models.PrimitiveModel):
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """An array that starts on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+def padded_length(length: int) -> int:
+    return -(-length // WIDTH) * WIDTH
+
+
+def padded(table: Any) -> Any:
+    """The table with rows of zeros, up to a whole number of lanes."""
+    result = aligned_zeros((padded_length(len(table)), *table.shape[1:]))
+    result[: len(table)] = table
+    return result
 
 
 def _common(*operands: Any) -> Any:

@@ -166,11 +166,11 @@ class _Assembler:
 
     def _emit(self, instruction: _Instruction, rows: Sequence[int] = ()) -> None:
         start, stage = len(self.term_rows), instruction.stage
-        self.instructions.append((instruction.code, instruction.a, instruction.b, start, start + len(rows)))
         self.coefficients.append((0, 0, 0, 0) if stage is None else (*stage.matrix[:, 0], *stage.kick))
         if stage is not None:
-            self.term_rows += rows
-            self.term_weights += list(stage.weights.T[instruction.normals()])
+            self.term_rows += rows or [0]  # the loop expects a term, so one of weight 0 stands in
+            self.term_weights += list(stage.weights.T[instruction.normals()]) or [np.zeros(2)]
+        self.instructions.append((instruction.code, instruction.a, instruction.b, start, len(self.term_rows)))
 
 
 @lru_cache(maxsize=256)

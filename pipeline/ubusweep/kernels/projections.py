@@ -8,7 +8,7 @@ import numpy as np
 
 from ubusweep.kernels.activations import log_cosh_slopes, softmax_slopes, squared_error_slopes
 from ubusweep.kernels.compiling import inline, kernel
-from ubusweep.kernels.lanes import WIDTH, aligned_zeros
+from ubusweep.kernels.lanes import WIDTH
 from ubusweep.metrics import Array
 
 _LOG_COSH, _SOFTMAX, _SQUARED_ERROR = range(3)
@@ -16,17 +16,6 @@ _SMALL_PRODUCT = 10**6  # multiplications; up to here OpenBLAS uses its operands
 _CACHED_PROJECTIONS = 2**15
 _NARROWEST_BLOCK = 32
 _COPIED_BLOCK = 256
-
-
-def padded_length(length: int) -> int:
-    return -(-length // WIDTH) * WIDTH
-
-
-def padded(table: Array) -> Array:
-    """The table with rows of zeros, which add nothing to a gradient, up to a whole number of lanes."""
-    result = aligned_zeros((padded_length(len(table)), *table.shape[1:]))
-    result[: len(table)] = table
-    return np.asarray(result)
 
 
 @inline

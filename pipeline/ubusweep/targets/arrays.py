@@ -5,7 +5,7 @@ import math
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ubusweep.kernels.projections import padded_length
+from ubusweep.kernels.lanes import padded_length
 from ubusweep.metrics import Array
 
 MAX_BYTES = 2**32

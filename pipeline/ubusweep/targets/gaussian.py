@@ -7,7 +7,8 @@ from typing import Any, Literal, Self
 import numpy as np
 from pydantic import field_validator, model_validator
 
-from ubusweep.kernels.gradients import CompiledGradient, diagonal_gradient
+from ubusweep.kernels.forces import Diagonal
+from ubusweep.kernels.lanes import padded
 from ubusweep.metrics import Array
 from ubusweep.records import Positive
 from ubusweep.targets.base import Constant
@@ -58,8 +59,8 @@ class Gaussian(SeparableTarget):
     def potential(self, x: Array) -> Array:
         return np.asarray((x * x) @ self.eigenvalues / 2)
 
-    def lane_gradient(self, chains: int, coordinates: range) -> CompiledGradient:
-        return diagonal_gradient(np.tile(self.eigenvalues[coordinates.start : coordinates.stop], chains))
+    def lane_gradient(self, chains: int, coordinates: range) -> Diagonal:
+        return Diagonal(padded(np.tile(self.eigenvalues[coordinates.start : coordinates.stop], chains)))
 
     @property
     def constants(self) -> Mapping[str, Constant]:

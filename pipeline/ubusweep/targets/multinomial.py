@@ -10,7 +10,8 @@ import numpy as np
 from pydantic import BeforeValidator, StrictInt, model_validator
 from threadpoolctl import threadpool_limits
 
-from ubusweep.kernels.projections import multinomial_gradient, padded, padded_length
+from ubusweep.kernels.lanes import padded, padded_length
+from ubusweep.kernels.projections import multinomial_gradient
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
 from ubusweep.targets.arrays import as_rows, check_size

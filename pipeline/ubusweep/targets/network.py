@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from ubusweep.kernels.projections import network_gradient, padded, padded_length
+from ubusweep.kernels.lanes import padded, padded_length
+from ubusweep.kernels.projections import network_gradient
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Real, Whole
 from ubusweep.targets.arrays import TANH_CURVATURE, as_rows, check_size, squared_norm_bound, unit_directions

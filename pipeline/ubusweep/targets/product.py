@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ubusweep.kernels.gradients import CompiledGradient, log_cosh_gradient
+from ubusweep.kernels.forces import LogCosh
 from ubusweep.metrics import Array
 from ubusweep.records import Positive, Real
 from ubusweep.targets.base import Constant
@@ -37,8 +37,8 @@ class Product(SeparableTarget):
     def potential(self, x: Array) -> Array:
         return np.asarray(self.terms(x).sum(axis=-1))
 
-    def lane_gradient(self, chains: int, coordinates: range) -> CompiledGradient:
-        return log_cosh_gradient(self.m, self._height, self.sharpness, self.shift)
+    def lane_gradient(self, chains: int, coordinates: range) -> LogCosh:
+        return LogCosh(self.m, self._height, self.sharpness, self.shift)
 
     @property
     def constants(self) -> Mapping[str, Constant]:

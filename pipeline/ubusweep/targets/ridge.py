@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
-from ubusweep.kernels.projections import padded_length, ridge_gradient
+from ubusweep.kernels.lanes import padded_length
+from ubusweep.kernels.projections import ridge_gradient
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
 from ubusweep.targets.arrays import TANH_CURVATURE, as_rows, check_size, squared_norm_bound, unit_directions

@@ -2,13 +2,13 @@
 
 from abc import abstractmethod
 
-from ubusweep.kernels.gradients import CompiledGradient
+from ubusweep.kernels.forces import SeparableForce
 from ubusweep.targets.base import SEEDS_PER_TILE, BoundedTarget
 
 
 class SeparableTarget(BoundedTarget):
     @abstractmethod
-    def lane_gradient(self, chains: int, coordinates: range) -> CompiledGradient:
+    def lane_gradient(self, chains: int, coordinates: range) -> SeparableForce:
         """The gradient on lanes that hold those coordinates of each chain in turn."""
 
     @property

@@ -1,0 +1,85 @@
+"""The kinds of gradient that the stepping loop can use.
+
+A separable one is worked out lane by lane where it is needed, which is always at the x of the last kick.
+Any other is a C function that fills an array of gradients when the program says so.
+"""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from numba import types
+from numba.extending import intrinsic, overload
+
+from ubusweep.kernels.compiling import OPTIONS
+from ubusweep.kernels.elementary import tanh
+from ubusweep.kernels.lanes import fma, load, row
+from ubusweep.metrics import Array
+
+SUCCESS = 0x600D  # not 0 or 1: a callback that is interrupted returns whatever was in a register
+_NUMBERS = types.CPointer(types.float64)
+EXTERNAL_SIGNATURE = types.intp(types.intp, _NUMBERS, _NUMBERS, types.intp, types.intp, types.intp)
+
+
+class Diagonal(NamedTuple):
+    """λx, with one λ for each lane, padded to whole `Lanes`."""
+
+    eigenvalues: Array
+
+
+class LogCosh(NamedTuple):
+    """mx + height·tanh(sharpness·(x - shift))."""
+
+    m: float
+    height: float
+    sharpness: float
+    shift: float
+
+
+class External(NamedTuple):
+    """A function of (levels, x, g, pitch, chains, d) that returns `SUCCESS`."""
+
+    address: int
+    chains: int
+    d: int
+
+
+SeparableForce = Diagonal | LogCosh
+
+
+def force(field: Any, x: Any, stored: Any, lane: int) -> Any:
+    """In compiled code, the gradient at the lanes x."""
+
+
+def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int) -> Any:
+    """In compiled code, bring the stored gradients of the first levels up to date."""
+
+
+@intrinsic
+def _call(typer: Any, address: Any, arguments: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pointer = context.get_function_pointer_type(types.ExternalFunctionPointer(EXTERNAL_SIGNATURE, None))
+        unpacked = [builder.extract_value(values[1], index) for index in range(len(arguments))]
+        return builder.call(builder.inttoptr(values[0], pointer), unpacked)
+
+    return types.intp(address, types.Tuple(EXTERNAL_SIGNATURE.args)), emit
+
+
+@overload(force, jit_options=OPTIONS | {"forceinline": True}, strict=False)
+def _force(field: Any, x: Any, stored: Any, lane: Any) -> Callable[..., Any]:
+    forms: dict[type, Callable[..., Any]] = {
+        Diagonal: lambda field, x, stored, lane: load(row(field.eigenvalues, 0), lane) * x,
+        LogCosh: lambda field, x, stored, lane: fma(
+            tanh((x - field.shift) * field.sharpness), field.height, x * field.m
+        ),
+        External: lambda field, x, stored, lane: load(stored, lane),
+    }
+    return forms[field.instance_class]
+
+
+@overload(refresh, jit_options=OPTIONS | {"forceinline": True}, strict=False)
+def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Callable[..., Any]:
+    if field.instance_class is External:
+        return lambda field, levels, x, stored, pitch: _call(
+            field.address, (levels, x, stored, pitch, field.chains, field.d)
+        )
+    return lambda field, levels, x, stored, pitch: SUCCESS
