@@ -4,7 +4,6 @@ A separable one is worked out lane by lane where it is needed, which is always a
 Any other is a C function that fills an array of gradients when the program says so.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from numba import types
@@ -16,6 +15,7 @@ from ubusweep.kernels.lanes import fma, load, row
 from ubusweep.metrics import Array
 
 SUCCESS = 0x600D  # not 0 or 1: a callback that is interrupted returns whatever was in a register
+_INLINED = OPTIONS | {"forceinline": True}
 _NUMBERS = types.CPointer(types.float64)
 EXTERNAL_SIGNATURE = types.intp(types.intp, _NUMBERS, _NUMBERS, types.intp, types.intp, types.intp)
 
@@ -64,22 +64,29 @@ def _call(typer: Any, address: Any, arguments: Any) -> Any:
     return types.intp(address, types.Tuple(EXTERNAL_SIGNATURE.args)), emit
 
 
-@overload(force, jit_options=OPTIONS | {"forceinline": True}, strict=False)
-def _force(field: Any, x: Any, stored: Any, lane: Any) -> Callable[..., Any]:
-    forms: dict[type, Callable[..., Any]] = {
-        Diagonal: lambda field, x, stored, lane: load(row(field.eigenvalues, 0), lane) * x,
-        LogCosh: lambda field, x, stored, lane: fma(
-            tanh((x - field.shift) * field.sharpness), field.height, x * field.m
-        ),
-        External: lambda field, x, stored, lane: load(stored, lane),
-    }
-    return forms[field.instance_class]
+def _diagonal(field: Any, x: Any, stored: Any, lane: Any) -> Any:
+    return load(row(field.eigenvalues, 0), lane) * x
 
 
-@overload(refresh, jit_options=OPTIONS | {"forceinline": True}, strict=False)
-def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Callable[..., Any]:
-    if field.instance_class is External:
-        return lambda field, levels, x, stored, pitch: _call(
-            field.address, (levels, x, stored, pitch, field.chains, field.d)
-        )
-    return lambda field, levels, x, stored, pitch: SUCCESS
+def _log_cosh(field: Any, x: Any, stored: Any, lane: Any) -> Any:
+    return fma(tanh((x - field.shift) * field.sharpness), field.height, x * field.m)
+
+
+def _stored(field: Any, x: Any, stored: Any, lane: Any) -> Any:
+    return load(stored, lane)
+
+
+@overload(force, jit_options=_INLINED)
+def _force(field: Any, x: Any, stored: Any, lane: Any) -> Any:
+    return {Diagonal: _diagonal, LogCosh: _log_cosh, External: _stored}[field.instance_class]
+
+
+@overload(refresh, jit_options=_INLINED)
+def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+    def call(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+        return _call(field.address, (levels, x, stored, pitch, field.chains, field.d))
+
+    def nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+        return SUCCESS
+
+    return call if field.instance_class is External else nothing

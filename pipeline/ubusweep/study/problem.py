@@ -65,6 +65,8 @@ class Problem:
     stretch: float
     """How many times `time` a scheme with an O flow runs."""
     burn_in: float
+    spacing: tuple[float, int, float]
+    """The time between draws: at least the first, at most the last, and otherwise that many steps."""
     chains: int
     refine: int
     keep: int | Literal["all"]
@@ -98,11 +100,11 @@ class Problem:
     def walk(self, point: Point) -> Walk:
         h = point.h
         steps = max(1, count_steps(self.duration(point.scheme), h))
-        # Closer draws than half the fastest relaxation add little, and under 8 steps apart they cost much.
-        spacing = min(self.relaxation_time / 10, max(8 * h, relaxation_time(self.L, self.gamma, self.c) / 2))
+        shortest, preferred_steps, longest = self.spacing
+        spacing = min(longest, max(shortest, preferred_steps * h))
         wanted = _MIN_DRAWS if self.keep == "all" else max(self.keep, _MIN_DRAWS)
         stride = {
-            "bias": max(1, min(int(spacing / h), steps // wanted)),
+            "bias": max(1, min(int(spacing / h + 1e-9), steps // wanted)),
             "local_error": max(1, steps // wanted),
             "convergence": -(-steps // CURVE_DRAWS),
         }[self.kind]

@@ -37,18 +37,22 @@ def resolve(study: Study, target: Target) -> Problem:
     relaxation = relaxation_time(m, gamma, c) if m > 0 else np.inf
     keep = min(_KEPT_STATES, max(1, _KEPT_COORDINATES // (target.d * run.chains)))
     stretch = min(_MAX_STRETCH, max(1.0, _STRETCH_BELOW / (target.d * run.chains)))
+    # Draws closer than the fastest relaxation add little: four times that apart, the variance is a fifth
+    # higher. General features cost as much as four steps a draw, and the others about one.
+    separable, fastest = isinstance(target, SeparableTarget), relaxation_time(constants["L"].value, gamma, c)
     return Problem(
         kind=study.measure.kind,
         d=target.d,
         constants={name: (float(value), basis) for name, (value, basis) in constants.items()},
         convex=bool(target.convex),
-        separable=isinstance(target, SeparableTarget),
+        separable=separable,
         probe=probe(target),
         gamma=gamma,
         c=c,
         time=run.time or RUN_RELAXATIONS[study.measure.kind] * relaxation,
         stretch=stretch if run.time is None and study.measure.kind == "bias" else 1.0,
         burn_in=BURN_IN_RELAXATIONS * relaxation if run.burn_in is None else run.burn_in,
+        spacing=(fastest / 2, 8, 1.5 * fastest) if separable else (fastest, 32, 4 * fastest),
         chains=run.chains,
         refine=run.refine,
         keep=(keep if study.measure.kind == "bias" else 0) if run.keep is None else run.keep,
