@@ -11,6 +11,8 @@ from theory.strategies import decades
 from ubusweep.errors import InputError
 from ubusweep.theory import (
     FORMS,
+    LocalErrorConstants,
+    accumulated_bound,
     bias_bound,
     distance_after,
     exact_bias,
@@ -33,6 +35,18 @@ def test_known_values():
     assert bound.stationary == pytest.approx(0.00205476, abs=5e-9)
     assert exact_bias("ubu", SPECTRUM, 0.005, 2, 0.1)["P"] == pytest.approx(2.058817e-6, abs=5e-13)
     assert bias_bound(**CASE, h=0.25).R_h == pytest.approx(-1.200538, rel=5e-7)
+
+
+@given(decades(-2, 0.5), decades(-3, -1), st.sampled_from([1, 2, 3]))
+def test_theorem_10_bounds_the_worst_recursion_that_assumption_9_allows(C0, h, order):
+    """‖e'‖ ≤ ‖contracted e + α‖ + ‖β‖, with (10) for the cross term, and every inequality an equality."""
+    bound = accumulated_bound(LocalErrorConstants(C0, 2, 3), 1, h, order=order, form="squared")
+    alpha, beta, errors = 2 * h ** (order + 0.5), 3 * h ** (order + 1), [1.0]
+    for _ in range(round(50 / h)):
+        error = errors[-1]
+        errors.append(math.sqrt(((1 - h) * error) ** 2 + 2 * C0 * h * error * alpha + alpha**2) + beta)
+    assert np.all(errors <= bound.after(np.arange(len(errors)), 1))
+    assert errors[-1] > bound.stationary / 4
 
 
 def test_each_term_of_the_constants_has_its_own_powers():

@@ -11,9 +11,9 @@ from scipy.stats import linregress, t
 from oracles.potentials import hessians_and_third_derivatives
 from ubusweep.errors import InputError
 from ubusweep.targets import Constant, Gaussian, Multinomial, Network, Product, Ridge, Rough
-from ubusweep.theory import constants
-from ubusweep.theory.constants import (
+from ubusweep.theory import (
     constant_growth,
+    constants,
     sampled_constants,
     target_constants,
     third_derivative_moment,

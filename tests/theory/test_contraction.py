@@ -6,7 +6,12 @@ from hypothesis import strategies as st
 
 from theory import mp_reference
 from theory.strategies import NAMED, decades, schemes
+from ubusweep.chains import start_chains
 from ubusweep.errors import InputError
+from ubusweep.kernels.coupling import Coupling
+from ubusweep.kernels.program import advance, assemble
+from ubusweep.schemes import Level, parse_scheme
+from ubusweep.targets import Gaussian, Product, Ridge
 from ubusweep.theory import contraction_rate, largest_contracting_step, p_norm
 
 L = 1e9
@@ -98,6 +103,31 @@ def test_proved_rates_hold_where_hessians_do_not_commute(scheme):
         return x + np.tanh(x @ directions.T) @ directions
 
     assert largest_growth(scheme, gradient, 2, 0.5, 0.1) <= contraction_rate(scheme, 1, 10, 0.5, 2, 0.1).rho
+
+
+def growth_in_the_stepping_loop(scheme, target, h, c):
+    """Of the squared distance, over 5 steps of 2,000 pairs."""
+    coupling = Coupling((Level(parse_scheme(scheme)),) * 2, h, 2.0, c)
+    pairs = start_chains(target, coupling, [bytes(range(16))], 2000, range(target.d))
+    pairs.place(*np.random.default_rng(0).normal(size=(2, 2, 1, 2000, target.d)))
+    distances = []
+    for _ in range(6):
+        distances.append(p_norm(*np.diff(pairs.current(), axis=1)[:, 0, 0]))
+        pairs.run(assemble(coupling, advance(coupling, 1)), pairs.new_draws(0))
+    return np.exp(2 * np.diff(np.log(distances), axis=0).max())
+
+
+@pytest.mark.parametrize("scheme", NAMED)
+@pytest.mark.parametrize("h", [0.2, 1.5])
+def test_the_stepping_loop_attains_the_rate_on_gaussians_and_keeps_to_it_elsewhere(scheme, h):
+    for curvature in (1, 10):
+        growth = growth_in_the_stepping_loop(scheme, Gaussian(d=1, m=curvature, L=curvature), h, 0.2)
+        assert growth == pytest.approx(
+            contraction_rate(scheme, curvature, curvature, h, 2, 0.2).rho, rel=1e-4
+        )
+    rho = contraction_rate(scheme, 1, 10, h, 2, 0.2).rho
+    for target in (Product(d=1, sharpness=3), Ridge(d=2)):
+        assert growth_in_the_stepping_loop(scheme, target, h, 0.2) <= rho * (1 + 1e-6)
 
 
 @given(st.sampled_from(NAMED), decades(0, 9), st.floats(0.1, 3.9))

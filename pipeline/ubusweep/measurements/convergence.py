@@ -123,9 +123,11 @@ class Convergence(Measurement):
         )
         # A count that the study does not set out to give needs no excuse.
         if study["target"]["kind"] != "gaussian":
-            results.gradients_exact_note.values[...] = ""
+            results["gradients_exact_note"] = xr.full_like(results.gradients_exact_note, "")
         elif not study["run"]["refine"]:
-            results.gradients_note.values[...] = results.note.values[...] = ""
+            results = results.assign(
+                {key: xr.full_like(results[key], "") for key in ("note", "gradients_note")}
+            )
         return results.assign(_sampling_errors(results, coupled))
 
     @classmethod

@@ -24,7 +24,8 @@ _COLUMNS = {
 _LEGEND = {
     "w2": "w2 is the bias ± its standard error; w2_lo and w2_hi bound it at 95%, systematic error included.",
     "w2_upper": "w2_upper measures the strong error, which can fall more slowly with h than the bias does.",
-    "gradients": "gradients come from a coupling, so they are an upper estimate of the fewest that reach ε.",
+    "gradients": "gradients come from a coupling, so they are an upper estimate of the fewest that reach ε. "
+    "They follow the strong error, which can fall more slowly with h than the bias does.",
 }
 
 

@@ -153,7 +153,7 @@ def theory_data(study: Study, epsilons: Sequence[float] = ()) -> dict[str, Any]:
 
 def _cells(row: Row) -> dict[str, str]:
     """A row as text, with each basis beside its value and one column for what fails."""
-    cells = {}
+    cells: dict[str, str] = {}
     for name, value in row.items():
         if name.endswith("_basis"):
             cells[name.removesuffix("_basis")] += f" ({value})"
