@@ -20,7 +20,7 @@ from ubusweep.targets import Target
 StateSink = Callable[[int, int, range, Array], None]
 """Takes a seed, the number of a chunk's first kept draw, its coordinates, and the chunk."""
 
-_BATCH_VALUES = 2**15
+_BATCH_VALUES = 2**17
 _BATCH_ROWS = 512  # the most that a target's gradient is given at once, beyond a single draw
 _LEG_SECONDS = 0.2
 
@@ -33,7 +33,8 @@ def batch_capacity(problem: Problem, seeds: int) -> int:
     """How many draws the statistics take at once."""
     rows = seeds * problem.chains
     capacity = _BATCH_VALUES // (rows * problem.slab)
-    return max(1, capacity if problem.separable else min(capacity, _BATCH_ROWS // rows))
+    # General features hold a dozen arrays of a batch's size, which should stay in the cache together.
+    return max(1, capacity if problem.separable else min(capacity // 8, _BATCH_ROWS // rows))
 
 
 class Simulation:

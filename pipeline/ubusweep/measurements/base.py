@@ -127,7 +127,9 @@ def by_metric(results: Sequence[Values]) -> Values:
 
 def per_seed(lanes: Array, seeds: int) -> Array:
     """Sums over each seed's lanes, the last axis, as (seed, ...)."""
-    return np.asarray(np.moveaxis(lanes.reshape(*lanes.shape[:-1], seeds, -1).sum(axis=-1), -1, 0))
+    return np.asarray(
+        lanes.reshape(*lanes.shape[:-1], seeds, -1).sum(axis=-1).transpose(-1, *range(lanes.ndim - 1))
+    )
 
 
 def coupling_distance(gaps: Array) -> Array:
