@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from enum import IntEnum
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +14,13 @@ from numpy.typing import NDArray
 
 from ubusweep.errors import WorkError
 from ubusweep.metrics import Array
+from ubusweep.store.files import PARTIAL, read_chunk, write_chunk
 from ubusweep.store.root import Store, writing
-from ubusweep.store.schema import CELL_ARRAYS, HEADER, TRAJECTORY_ARRAYS, trajectory_names
+from ubusweep.store.schema import CELL_ARRAYS, CONTROLS, HEADER, TRAJECTORY_ARRAYS, trajectory_names
 from ubusweep.study.cells import Point
 
 _BLOCK_VALUES = 2**23
+_ARRAYS = CELL_ARRAYS | TRAJECTORY_ARRAYS
 States = NDArray[np.int8]
 
 
@@ -34,24 +37,25 @@ class Outcome(IntEnum):
     REFERENCE_DIVERGED = 2
 
 
-def _stored_chunks(folder: Path) -> Iterator[list[int]]:
+def _stored_cells(folder: Path, shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    present = np.zeros(shape, bool)
     for name in os.listdir(folder) if folder.is_dir() else ():  # noqa: PTH208 - paths cost ten times more
-        if name.startswith("c.") and not name.endswith(".partial"):
-            yield [int(index) for index in name.split(".")[1:4]]
+        if name.startswith("c.") and not name.endswith(PARTIAL):
+            with suppress(IndexError, ValueError):  # a run may have added to the axes; a stray file
+                scheme, h, seed, *_ = map(int, name.split(".")[1:])
+                present[scheme, h, seed] = True
+    return present
 
 
 def cell_states(store: Store) -> States:
     """(scheme, d, h, seed) in the order of the store's axes, from the names of files alone."""
     states = np.zeros([len(store.axes[axis]) for axis in ("scheme", "d", "h", "seed")], np.int8)
     for d, layer in zip(store.axes["d"], states.swapaxes(0, 1), strict=True):
-        present = {}
-        for name in ("statistics", "diverged", "error"):  # done first: its marks were written before it
-            present[name] = np.zeros(layer.shape, bool)
-            chunks = np.array(list(_stored_chunks(store.path / f"cells/d{d}/{name}")), int).reshape(-1, 3)
-            present[name][tuple(chunks[(chunks < layer.shape).all(axis=1)].T)] = True  # a run may add more
-        layer[present["error"]] = State.FAILED
-        layer[present["statistics"]] = State.DONE
-        layer[present["statistics"] & present["diverged"]] = State.DIVERGED
+        done, diverged, failed = (  # done first: its marks were written before it
+            _stored_cells(store.path / f"cells/d{d}/{name}", layer.shape)
+            for name in ("statistics", "diverged", "error")
+        )
+        layer[failed], layer[done], layer[done & diverged] = State.FAILED, State.DONE, State.DIVERGED
     return states
 
 
@@ -70,6 +74,12 @@ def wanted_cells(store: Store) -> NDArray[np.bool_]:
     return wanted
 
 
+def _padded(values: Array, axis: int, count: int) -> Array:
+    widths = np.zeros((values.ndim, 2), int)
+    widths[axis, 1] = count
+    return np.pad(values, widths, constant_values=np.nan)
+
+
 class Cells:
     def __init__(self, store: Store, d: int, writable: bool = False) -> None:
         self.store, self.problem = store, store.problems[d]
@@ -82,14 +92,13 @@ class Cells:
             )
 
         self.array = array
+        self._folders = {
+            name: store.path / ("cells" if name in CELL_ARRAYS else "trajectories") / f"d{d}" / name
+            for name in _ARRAYS
+        }
 
     def folder(self, name: str) -> Path:
-        return (
-            self.store.path
-            / ("cells" if name in CELL_ARRAYS else "trajectories")
-            / f"d{self.problem.d}"
-            / name
-        )
+        return self._folders[name]
 
     def address(self, point: Point, seed: int) -> tuple[int, int, int]:
         scheme, _, h = self.store.index(point)
@@ -97,12 +106,12 @@ class Cells:
 
     def file(self, name: str, point: Point, seed: int, *chunk: int) -> Path:
         """The file of a cell's first chunk, or of the one with those last indices."""
-        middle = [0] * (len((CELL_ARRAYS | TRAJECTORY_ARRAYS)[name].dimensions) - 3 - len(chunk))
+        middle = [0] * (len(_ARRAYS[name].dimensions) - 3 - len(chunk))
         return self.folder(name) / ".".join(map(str, ("c", *self.address(point, seed), *middle, *chunk)))
 
-    def _write(self, name: str, where: tuple[Any, ...], values: Any) -> None:
+    def _write(self, file: Path, chunk: NDArray[Any]) -> None:
         with writing(self.store.path):
-            self.array(name)[where] = values
+            write_chunk(file, chunk)
 
     def _read(self, name: str, point: Point, where: tuple[Any, ...]) -> Any:
         try:
@@ -118,18 +127,19 @@ class Cells:
     def finish(
         self, point: Point, seed: int, outcome: Outcome, environment: int, statistics: Array | None
     ) -> None:
-        address, record = self.address(point, seed), np.full(HEADER + self.problem.layout["size"], np.nan)
-        record[:HEADER], record[HEADER:] = (
-            (outcome, environment),
-            np.nan if statistics is None else statistics,
-        )
-        if outcome == Outcome.DIVERGED:
-            self._write("diverged", address, 1)
-        self._write("statistics", address, record)
+        record = np.full(HEADER + self.problem.layout["size"], np.nan)
+        record[:HEADER] = outcome, environment
+        if statistics is not None:
+            record[HEADER:] = statistics
         self.file("error", point, seed).unlink(missing_ok=True)
+        if outcome == Outcome.DIVERGED:
+            self._write(self.file("diverged", point, seed), np.ones(1, np.int8))
+        self._write(self.file("statistics", point, seed), record)
 
     def fail(self, point: Point, seed: int, traceback: str) -> None:
-        self._write("error", self.address(point, seed), traceback)
+        with writing(self.store.path):
+            # A file's name in a message need not be valid UTF-8.
+            self.array("error")[self.address(point, seed)] = traceback.encode(errors="replace").decode()
 
     def error(self, point: Point, seed: int) -> str:
         return str(self._read("error", point, self.address(point, seed)))
@@ -142,18 +152,20 @@ class Cells:
 
     def records(self, point: Point, seeds: Sequence[int]) -> Iterator[Array]:
         """Complete cells' records, in blocks (seed, field) of bounded size."""
-        count = max(1, _BLOCK_VALUES // (HEADER + self.problem.layout["size"]))
+        size = HEADER + self.problem.layout["size"]
+        count = max(1, _BLOCK_VALUES // size)
         for start in range(0, len(seeds), count):
-            scheme, h, _ = self.address(point, seeds[start])
-            where = [self.store.positions["seed"][seed] for seed in seeds[start : start + count]]
-            block = self._read("statistics", point, (scheme, h, where))
-            if np.isnan(block[:, 0]).any():
-                raise self._damaged("statistics", point)
+            block = np.empty((min(count, len(seeds) - start), size))
+            try:
+                for seed, record in zip(seeds[start : start + count], block, strict=True):
+                    read_chunk(self.file("statistics", point, seed), record)
+            except (ValueError, OSError) as error:
+                raise self._damaged("statistics", point) from error
             yield block
 
-    @property
+    @cached_property
     def draws_per_chunk(self) -> int:
-        return int(self.array("x").chunks[-2])
+        return self.store.draws_per_chunk(self.problem.d)
 
     def trajectory_chunks(self, point: Point, seed: int) -> Iterator[tuple[str, Path, tuple[Any, ...]]]:
         """The array, file and selection of each chunk that a finished cell has."""
@@ -173,13 +185,16 @@ class Cells:
 
     def write_states(self, point: Point, seed: int, first: int, coordinates: range, states: Array) -> None:
         """One whole chunk of draws from number `first`, as (v or x, level, chain, draw, coordinate)."""
-        states = states[..., : self.array("x").shape[-2] - first, :]
+        assert states.shape[-2] == self.draws_per_chunk
+        if spare := self.problem.slab - len(coordinates):
+            states = _padded(states, -1, spare)
         parts = {"v": states[0, 0], "x": states[1, 0], "reference": states[:, 1:3], "control": states[:, 3:]}
+        place = first // self.draws_per_chunk, coordinates.start // self.problem.slab
         for name in trajectory_names(self.problem, point.scheme):
             values = parts[name]
-            if name == "control" and (absent := self.array(name).shape[4] - values.shape[1]):
-                values = np.pad(values, [(0, 0), (0, absent), (0, 0), (0, 0), (0, 0)], constant_values=np.nan)
-            self._write(name, self._chunk(point, seed, first, coordinates), values)
+            if name == "control":
+                values = _padded(values, 1, len(CONTROLS) - values.shape[1])
+            self._write(self.file(name, point, seed, *place), values)
 
     def read_states(self, point: Point, seed: int, first: int, coordinates: range) -> list[Array]:
         """What `write_states` wrote, as each level's (v, x)."""

@@ -1,30 +1,35 @@
 """The state of a long tile, saved now and then so that it can outlast its worker."""
 
 import hashlib
-import shutil
 import time
-import uuid
 import zipfile
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
+from ubusweep.store.files import replacing
 from ubusweep.store.root import Store, writing
-from ubusweep.study.cells import Tile
+from ubusweep.study.cells import Point, Tile
 
 INTERVAL = 10.0
 """Seconds between checkpoints, or more where writing one takes over a fiftieth of that."""
 
 
-def clear_checkpoints(store: Store) -> None:
-    shutil.rmtree(store.work_folder / "checkpoints", ignore_errors=True)
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def clear_checkpoints(store: Store, point: Point | None = None) -> None:
+    folder = store.work_folder / "checkpoints"
+    for file in folder.glob(f"{_digest(point)}-*" if point else "*"):
+        file.unlink(missing_ok=True)
 
 
 class Checkpoint:
     def __init__(self, store: Store, tile: Tile, interval: float = INTERVAL) -> None:
-        name = hashlib.sha256(repr((tile, store.provenance["created"])).encode()).hexdigest()[:32]
-        self.path = store.work_folder / "checkpoints" / f"{name}.npz"
+        name = f"{_digest(tile.point)}-{_digest((tile.seeds, store.provenance['created']))}"
+        self.path, self._store = store.work_folder / "checkpoints" / f"{name}.npz", store
         self._interval, self._next = interval, time.monotonic() + interval
 
     @property
@@ -44,21 +49,38 @@ class Checkpoint:
         try:
             with self.path.open("rb") as file, np.load(file) as saved:
                 return dict(saved)
-        except (OSError, ValueError, EOFError, NotImplementedError, zipfile.BadZipFile):
+        except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile):
             return None
 
     def save(self, arrays: Mapping[str, Any]) -> None:
-        start, partial = time.monotonic(), self.path.with_suffix(f".{uuid.uuid4().hex}.partial")
-        with writing(self.path.parent):
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            try:
-                with partial.open("wb") as file:
-                    np.savez(file, **arrays)
-                partial.replace(self.path)
-            finally:
-                partial.unlink(missing_ok=True)
+        start = time.monotonic()
+        with writing(self._store.path):
+            self.path.parent.mkdir(exist_ok=True, parents=True)
+            with replacing(self.path) as file:
+                np.savez(file, **arrays)
         now = time.monotonic()
         self._next = now + self._interval * max(1, 50 * (now - start) / INTERVAL)
 
     def discard(self) -> None:
         self.path.unlink(missing_ok=True)
+
+
+class Starts:
+    """How often a tile was begun from its present checkpoint, which is how often it got nowhere."""
+
+    def __init__(self, store: Store, tile: Tile) -> None:
+        self._store, self._checkpoint = store, Checkpoint(store, tile)
+        self._path = self._checkpoint.path.with_suffix(".starts")
+
+    def reset(self) -> None:
+        with writing(self._store.path):
+            self._path.parent.mkdir(exist_ok=True, parents=True)
+            self._path.write_text("")
+
+    def add(self) -> None:
+        with writing(self._store.path), self._path.open("a") as file:
+            print(self._checkpoint.stamp, file=file)
+
+    def count(self) -> int:
+        with writing(self._store.path):
+            return self._path.read_text().split().count(str(self._checkpoint.stamp))

@@ -1,5 +1,6 @@
 """Whether a study belongs in a store, and the store that holds both."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -12,6 +13,7 @@ from ubusweep.errors import InputError
 from ubusweep.store.provenance import versions
 from ubusweep.store.root import Store
 from ubusweep.study.problem import Problem
+from ubusweep.study.spec import MAX_CELLS
 
 # Keys that choose which cells exist, or only shape the reduction, and so may change from run to run.
 _FREE = {"schemes", "precision", "max_seeds", "epsilon"}
@@ -71,6 +73,11 @@ def extended(
         check_problem(store, problems[d])
     grid, reduced = study["grid"], store.reduced and store.study == study
     store = replace(store, study=study, problems={**problems, **store.problems}, reduced=reduced)
-    return with_values(
+    store = with_values(
         store, scheme=study["dynamics"]["schemes"], d=grid["d"], h=grid["h"], seed=grid["seeds"]
     )
+    if (cells := math.prod(map(len, store.axes.values()))) > MAX_CELLS:
+        raise InputError(
+            f"with this study the axes of {path} would span {cells:,} cells, past the limit of {MAX_CELLS:,}"
+        )
+    return store

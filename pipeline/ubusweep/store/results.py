@@ -10,12 +10,13 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from ubusweep.errors import InputError
+from ubusweep.errors import InputError, WorkError
 from ubusweep.store.cells import State, States, wanted_cells
 from ubusweep.store.root import PathLike, Store, check_format, writing
 from ubusweep.store.schema import CODECS
 
 REDUCED_GROUPS = "results", "fits", "slopes"
+_STAGING = "staging"
 
 
 def _text_as_objects(dataset: xr.Dataset) -> xr.Dataset:
@@ -24,26 +25,28 @@ def _text_as_objects(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign({key: text.astype(object) for key, text in variables if text.dtype.kind in "UT"})
 
 
-def _replace_group(store: Store, name: str, dataset: xr.Dataset) -> None:
-    """Written aside and renamed, so that a kill leaves the old group, the new one or none."""
-    fresh, old = store.work_folder / f"{name}.new", store.work_folder / f"{name}.old"
-    for leftover in (fresh, old):
-        shutil.rmtree(leftover, ignore_errors=True)
+def _contents(folder: Path) -> dict[Path, bytes]:
+    return {file.relative_to(folder): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def _stage_group(store: Store, name: str, dataset: xr.Dataset) -> Path:
+    """Written aside, to be renamed: a kill leaves the old group, the new one or none."""
+    fresh = store.work_folder / _STAGING / name
     dataset = _text_as_objects(dataset)
     encoding = {key: CODECS | {"chunks": variable.shape} for key, variable in dataset.variables.items()}
     dataset.to_zarr(fresh, zarr_format=3, consolidated=False, encoding=encoding, write_empty_chunks=True)
-    if (store.path / name).exists():
-        (store.path / name).rename(old)
-    fresh.rename(store.path / name)
-    shutil.rmtree(old, ignore_errors=True)
+    return fresh
 
 
 def read_ledger(store: Store) -> Any:
     """The cells that some reduction has seen complete, by which one that vanishes is noticed."""
     seen = np.zeros([len(values) for values in store.axes.values()], bool)
     if (store.path / "ledger").exists():
-        stored = zarr.open_array(store.path / "ledger/complete", mode="r")
-        seen[tuple(map(slice, stored.shape))] = stored[...]
+        try:
+            stored = zarr.open_array(store.path / "ledger/complete", mode="r")
+            seen[tuple(map(slice, stored.shape))] = stored[...]
+        except (ValueError, TypeError, OSError) as error:
+            raise WorkError("the ledger is damaged: run `ubusweep verify --repair` on the store") from error
     return seen
 
 
@@ -51,13 +54,20 @@ def write_results(store: Store, groups: Mapping[str, xr.Dataset], states: States
     """`ledger` marks the cells that were complete before."""
     complete = states >= State.DONE
     with writing(store.path):
-        replace(store, reduced=False).write_root()
+        shutil.rmtree(store.work_folder / _STAGING, ignore_errors=True)
         ledger = xr.Dataset({"complete": (tuple(store.axes), (ledger | complete).astype("int8"))}, store.axes)
-        for name, dataset in {**groups, "ledger": ledger}.items():
-            _replace_group(store, name, dataset)
-        store = replace(store, reduced=bool(complete[wanted_cells(store)].all()))
-        store.write_root()
+        staged = [_stage_group(store, *group) for group in {**groups, "ledger": ledger}.items()]
+        # A group that is the same stays in place, for whoever is reading it.
+        changed = {new.name: new for new in staged if _contents(new) != _contents(store.path / new.name)}
+        replace(store, reduced=False).write_root(unlisted=changed)
+        for name, new in changed.items():
+            if (store.path / name).exists():
+                (store.path / name).rename(new.with_suffix(".old"))
+            new.rename(store.path / name)
+        shutil.rmtree(store.work_folder / _STAGING, ignore_errors=True)
         store.consolidate()
+        store = replace(store, reduced=bool(complete[wanted_cells(store)].all()))
+        store.write_root()  # last, since no run looks again at a store that is marked reduced
     return store
 
 

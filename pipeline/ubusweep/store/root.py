@@ -1,9 +1,10 @@
 """A store as its root's attributes describe it."""
 
 import json
+import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
@@ -13,12 +14,14 @@ from typing import Any, Self
 import zarr
 
 from ubusweep.errors import InputError, WorkError
+from ubusweep.store.files import PARTIAL, replacing
 from ubusweep.study.cells import Point, Tile
 from ubusweep.study.problem import Problem, Walk
 
 FORMAT = 1
 WORK_FOLDER = ".work"
 PathLike = str | os.PathLike[str]
+_CHUNK_VALUES = 2**18
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Store:
     problems: dict[int, Problem]
     reduced: bool = False
     provenance: dict[str, Any] = field(default_factory=dict)
+    chunk_draws: dict[int, int] = field(default_factory=dict)
+    """For each d that has been written. It must not follow the grid as that grows."""
 
     @classmethod
     def find(cls, path: PathLike) -> Self | None:
@@ -51,8 +56,11 @@ class Store:
             attributes = {}
         check_format(attributes, path)
         problems = {int(d): Problem(**problem) for d, problem in attributes["problems"].items()}
-        rest = (attributes[key] for key in ("reduced", "provenance"))
-        return cls(folder, attributes["study"], attributes["axes"], problems, *rest)
+        reduced, provenance = attributes["reduced"], attributes["provenance"]
+        chunk_draws = {int(d): draws for d, draws in attributes.get("chunk_draws", {}).items()}
+        return cls(
+            folder, attributes["study"], attributes["axes"], problems, reduced, provenance, chunk_draws
+        )
 
     @classmethod
     def open(cls, path: PathLike) -> Self:
@@ -67,6 +75,7 @@ class Store:
         return {
             "ubusweep_format": FORMAT,
             **described,
+            "chunk_draws": {str(d): self.draws_per_chunk(d) for d in self.problems},
             "reduced": self.reduced,
             "provenance": self.provenance,
         }
@@ -103,10 +112,22 @@ class Store:
     def most_kept(self, d: int) -> int:
         return max(len(walk.kept) for walk in self.walks(d).values())
 
-    def write_root(self) -> None:
-        zarr.open_group(self.path, mode="a", use_consolidated=False, attributes=self.attributes).attrs.put(
-            self.attributes
-        )
+    def draws_per_chunk(self, d: int) -> int:
+        return self.chunk_draws.get(d) or draws_per_chunk(self.problems[d], self.most_kept(d))
+
+    def write_root(self, unlisted: Collection[str] = ()) -> None:
+        """Keeps the consolidated metadata, less the `unlisted` groups.
+
+        Readers thus see the arrays as they last were whole, however far a change to them has got.
+        """
+        file = self.path / "zarr.json"
+        before = json.loads(file.read_bytes()).get("consolidated_metadata") if file.exists() else None
+        nodes = before["metadata"] if before else {}
+        nodes = {name: node for name, node in nodes.items() if name.partition("/")[0] not in unlisted}
+        listing = {"kind": "inline", "must_understand": False, "metadata": nodes}
+        root = {"attributes": self.attributes, "zarr_format": 3, "node_type": "group"}
+        with replacing(file) as new:
+            new.write(json.dumps(root | {"consolidated_metadata": listing}, indent=2).encode())
 
     def consolidate(self) -> None:
         with warnings.catch_warnings():
@@ -115,9 +136,15 @@ class Store:
             zarr.consolidate_metadata(self.path)
 
 
+def draws_per_chunk(problem: Problem, kept: int) -> int:
+    """Chunks of about 2 MB a component, of one length so that the last is not mostly padding."""
+    most = max(1, _CHUNK_VALUES // (problem.chains * problem.slab))
+    return max(1, math.ceil(kept / max(1, math.ceil(kept / most))))
+
+
 def _is_leftover(entry: Path) -> bool:
     """What a run leaves if it is killed before the root is written."""
-    return entry.name == WORK_FOLDER or entry.match("zarr.*.partial")
+    return entry.name == WORK_FOLDER or entry.match(f"zarr.*{PARTIAL}")
 
 
 def check_format(attributes: dict[str, Any], path: PathLike) -> None:

@@ -1,6 +1,5 @@
 """Every array that holds cells, declared once. Only a driver that holds the lock creates or resizes them."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -15,7 +14,6 @@ CELL = "scheme", "h", "seed"
 HEADER = 2  # a record starts with its outcome and the number of its environment
 REFERENCES = "half", "fine"
 CONTROLS = "coarse", "half reflected", "fine reflected", "coarse reflected", "chain reflected"
-_CHUNK_VALUES = 2**18
 
 # Random digits do not compress. Only the checksum catches a flipped bit.
 CODECS: dict[str, Any] = {
@@ -59,12 +57,6 @@ def trajectory_names(problem: Problem, scheme: str) -> list[str]:
     return names
 
 
-def draws_per_chunk(problem: Problem, kept: int) -> int:
-    """Chunks of about 2 MB a component, of one length so that the last is not mostly padding."""
-    most = max(1, _CHUNK_VALUES // (problem.chains * problem.slab))
-    return max(1, math.ceil(kept / max(1, math.ceil(kept / most))))
-
-
 def _require(
     group: zarr.Group, name: str, declared: Declared, sizes: Mapping[str, int], chunks: Mapping[str, int]
 ) -> Any:
@@ -104,7 +96,7 @@ def _prepare_dimension(root: zarr.Group, store: Store, problem: Problem) -> None
     sizes = {name: len(values) for name, values in (coordinates | labels).items()}
     sizes |= {"chain": problem.chains, "draw": store.most_kept(problem.d), "coord": problem.d}
     sizes["field"] = HEADER + problem.layout["size"]
-    chunks = dict.fromkeys(CELL, 1) | {"draw": draws_per_chunk(problem, sizes["draw"]), "coord": problem.slab}
+    chunks = dict.fromkeys(CELL, 1) | {"draw": store.draws_per_chunk(problem.d), "coord": problem.slab}
 
     cells = root.require_group(f"cells/d{problem.d}")
     _write_coordinates(cells, coordinates)
@@ -130,7 +122,8 @@ def prepare(store: Store) -> None:
     """Make the arrays match the axes. The root goes first, so that doing this again repairs a kill."""
     store.write_root()
     root = zarr.open_group(store.path, mode="r+", use_consolidated=False)
-    root.require_group("provenance")
+    for name in ("cells", "trajectories", "provenance"):
+        root.require_group(name)
     for problem in store.problems.values():
         _prepare_dimension(root, store, problem)
     store.consolidate()

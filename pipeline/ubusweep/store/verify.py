@@ -12,6 +12,8 @@ import zarr
 
 from ubusweep.errors import WorkError
 from ubusweep.store.cells import Cells, Outcome, State, cell_states
+from ubusweep.store.checkpoints import clear_checkpoints
+from ubusweep.store.files import remove_partial_files
 from ubusweep.store.lock import locked
 from ubusweep.store.results import REDUCED_GROUPS, read_ledger
 from ubusweep.store.root import PathLike, Store, writing
@@ -77,7 +79,8 @@ def _damaged_cells(store: Store, seen: np.ndarray) -> Iterator[tuple[Cells, Poin
 
 
 def _drop_results(store: Store) -> None:
-    for name in (*REDUCED_GROUPS, "ledger"):
+    replace(store, reduced=False).write_root(unlisted=(names := (*REDUCED_GROUPS, "ledger")))
+    for name in names:
         shutil.rmtree(store.path / name, ignore_errors=True)
 
 
@@ -89,23 +92,22 @@ def verify(path: PathLike, repair: bool = False) -> Verification:
         arrays = list(_damaged_arrays(store))
         intact = not any(name.startswith("ledger") for name in arrays)
         seen = read_ledger(store) if intact else np.zeros_like(cell_states(store), bool)
-        unfinished = replace(store, reduced=False)
         if repair and arrays:  # descriptions first, so that the cells under them can be read
             _drop_results(store)
             for name in arrays:
                 (store.path / name / "zarr.json").unlink(missing_ok=True)
                 for chunk in () if _holds_cells(name) else (store.path / name).glob("c.*"):
                     chunk.unlink()
-            prepare(unfinished)
+            prepare(replace(store, reduced=False))
         checked, cells = int((cell_states(store) >= State.DONE).sum()), list(_damaged_cells(store, seen))
         if repair and cells:
-            unfinished.write_root()
+            _drop_results(store)
+            for point in {point for _, point, _, _ in cells}:
+                clear_checkpoints(store, point)  # they count on the states that are about to be removed
             for owner, point, seed, _ in cells:
                 owner.forget(point, seed)
-            _drop_results(store)
-            store.consolidate()
-        for leftover in store.path.rglob("*.partial") if repair else ():
-            leftover.unlink(missing_ok=True)
+        if repair:
+            remove_partial_files(store.path)
     damaged = [f"{name} is damaged or has vanished" for name in arrays]
     damaged += [f"{point}, seed {seed}: {fault}" for _, point, seed, fault in cells]
     return Verification(checked, damaged, repair and bool(damaged))

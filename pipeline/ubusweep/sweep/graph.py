@@ -3,13 +3,14 @@
 import queue
 from collections import deque
 from collections.abc import Callable, Sequence
+from concurrent.futures import CancelledError
 from typing import Any
 
 import cloudpickle
 
 from ubusweep.errors import WorkError
 from ubusweep.measurements.base import Values
-from ubusweep.store.checkpoints import Checkpoint
+from ubusweep.store.checkpoints import Starts
 from ubusweep.study.cells import Point, Tile
 from ubusweep.sweep.clusters import Pool
 from ubusweep.sweep.job import Job
@@ -18,12 +19,15 @@ from ubusweep.sweep.tiles import Task, in_tasks, reduction_weights
 
 _IN_FLIGHT_PER_SLOT = 4
 _POLL_SECONDS = 0.5
+_FETCH_SECONDS = 30
+_FRUITLESS_STARTS = 3
 _KILLED = (
-    "Workers kept dying in this cell before it reached a checkpoint. It may need more memory or wall time.\n"
+    "Workers kept dying in this cell before it reached a checkpoint. "
+    "Its gradient may crash, or it may need more memory or wall time.\n"
 )
 
 
-def run_cells(job: Job, tiles: tuple[Tile, ...]) -> None:
+def run_cells(job: Job, tiles: list[Tile]) -> None:
     from distributed import get_worker
     from distributed.worker import thread_state
 
@@ -32,7 +36,12 @@ def run_cells(job: Job, tiles: tuple[Tile, ...]) -> None:
     job.run(tiles, abandoned=lambda: task.state == "cancelled")
 
 
-def reduce_cells(job: Job, tiles: tuple[Tile, ...], *replayed: Any) -> dict[Point, Values]:
+def run_suspect(job: Job, tiles: list[Tile]) -> None:
+    Starts(job.store, *tiles).add()
+    run_cells(job, tiles)
+
+
+def reduce_cells(job: Job, tiles: list[Tile], *replayed: Any) -> dict[Point, Values]:
     return job.reduce(tiles, replayed or None)
 
 
@@ -50,6 +59,34 @@ def replay_cell(job: Job, cell: tuple[Point, int]) -> Any:
     return job.replay(*cell)
 
 
+def _outcome(future: Any) -> None:
+    """Raise what a task raised. One that returns nothing need not be asked, so its worker may be gone."""
+    if future.status in ("error", "cancelled"):
+        future.result()
+
+
+def _fetched(future: Any) -> Any:
+    """Raises `TimeoutError` if the worker died with the result, where Dask would wait for another."""
+    if future.status == "lost":
+        raise TimeoutError
+    return future.result(_FETCH_SECONDS)
+
+
+def on_worker(pool: Pool, function: Callable[..., Any], *arguments: Any) -> Any:
+    """The result of one call."""
+    from distributed import KilledWorker
+
+    future = pool.client.submit(function, *arguments, pure=False)
+    while True:
+        pool.check()
+        try:
+            return future.result(_FETCH_SECONDS if future.status == "finished" else _POLL_SECONDS)
+        except TimeoutError:
+            continue
+        except KilledWorker:
+            raise WorkError("workers kept dying as they built the target. It may need more memory") from None
+
+
 class Graph:
     def __init__(self, pool: Pool, job: Job, progress: bool) -> None:
         self._pool, self._job, self._progress = pool, job, progress
@@ -64,6 +101,7 @@ class Graph:
         label: str,
         tasks: Sequence[Task],
         submit: Callable[[Task], Any],
+        collect: Callable[[Any], Any],
         after_kill: Callable[[Task], list[Task]],
     ) -> list[Any]:
         from distributed import KilledWorker
@@ -83,36 +121,49 @@ class Graph:
                     except queue.Empty:
                         continue
                     task, again = flying.pop(future), []
+                    self._require_loaded()
                     try:
-                        results.append(future.result())
+                        results.append(collect(future))
+                    except TimeoutError:
+                        again = [task]
                     except KilledWorker:
-                        waiting.extendleft(again := after_kill(task))
+                        again = after_kill(task)
+                    except CancelledError as error:
+                        raise WorkError(f"the scheduler dropped the sweep's tasks: {error}") from None
+                    waiting.extendleft(again)
                     advance(task.weight - sum(part.weight for part in again))
         finally:
             if flying and self._pool.client.status == "running":
                 self._pool.client.cancel(list(flying))
         return results
 
+    def _require_loaded(self) -> None:
+        if self._shipped.status == "error":
+            raise WorkError(f"the workers cannot load the study: {self._shipped.exception()!r}")
+
     def run(self, tasks: Sequence[Task]) -> None:
-        stamps: dict[Tile, int] = {}
+        def submit(task: Task) -> Any:
+            return self._submit(run_suspect if task.suspect else run_cells, task.tiles)
 
         def after_kill(task: Task) -> list[Task]:
-            """Dask gives up after a few deaths. A cell that outlasts its jobs is still getting somewhere."""
-            left = [tile for tile in task.tiles if not self._job.finished(tile)]
-            if len(task.tiles) == 1 and left:
-                stamp = Checkpoint(self._job.store, left[0]).stamp
-                if stamps.get(left[0]) == stamp:
-                    self._job.record_failure(left[0], _KILLED)
-                    return []
-                stamps[left[0]] = stamp
-            return [Task([tile], task.weight / len(task.tiles)) for tile in left]
+            """After a few deaths Dask blames every task that those workers had, even one that only waited.
 
-        self._drive("running", tasks, lambda task: self._submit(run_cells, task.tiles), after_kill)
+            A tile is at fault only if it is seen to start again and again from the same checkpoint.
+            """
+            left = [tile for tile in task.tiles if not self._job.finished(tile)]
+            for tile in left:
+                if not task.suspect:
+                    Starts(self._job.store, tile).reset()
+                elif Starts(self._job.store, tile).count() >= _FRUITLESS_STARTS:
+                    self._job.record_failure(tile, _KILLED)
+                    return []
+            return [Task([tile], task.weight / len(task.tiles), suspect=True) for tile in left]
+
+        self._drive("running", tasks, submit, _outcome, after_kill)
 
     def reduce(self, points: Sequence[Tile], from_trajectories: bool = False) -> dict[Point, Values]:
         """Seeds are merged on the workers, so the driver holds a few numbers a point and no more."""
-        weights, killed = reduction_weights(self._job.store, points), set[Tile]()
-        tasks = in_tasks(weights, self._pool.slots)
+        tasks = in_tasks(reduction_weights(self._job.store, points), self._pool.slots)
         if from_trajectories:
             tasks = [Task([tile], tile.point.d * len(tile.seeds)) for tile in points]
 
@@ -124,10 +175,9 @@ class Graph:
             return self._submit(reduce_cells, task.tiles, *replays)
 
         def after_kill(task: Task) -> list[Task]:
-            if task.tiles[0] in killed:
+            if task.suspect:
                 raise WorkError(f"workers kept dying in the reduction of {task.tiles[0].point}")
-            killed.add(task.tiles[0])
-            return [task]
+            return [Task([tile], task.weight / len(task.tiles), suspect=True) for tile in task.tiles]
 
-        parts = self._drive("reducing", tasks, submit, after_kill)
+        parts = self._drive("reducing", tasks, submit, _fetched, after_kill)
         return {point: values for part in parts for point, values in part.items()}

@@ -1,5 +1,6 @@
 """What a worker does. Tasks write their own cells and return almost nothing."""
 
+import platform
 import threading
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -46,6 +47,16 @@ def one_blas_thread() -> Iterator[None]:
                 _limit.close()
 
 
+def _resumed(start: Callable[[], Simulation], checkpoint: Checkpoint) -> Simulation:
+    simulation = start()
+    if (saved := checkpoint.load()) is not None:
+        try:
+            simulation.restore(saved)
+        except (KeyError, ValueError):  # another version's
+            return start()
+    return simulation
+
+
 class Job:
     """A study and its store. A worker keeps one, and with it the targets and arrays that it has opened."""
 
@@ -54,10 +65,18 @@ class Job:
     ) -> None:
         self.store, self.study, self.checkpoint_interval = store, study, checkpoint_interval
         self.cells = lru_cache(maxsize=64)(partial(Cells, store, writable=study is not None))
-        self._build = lru_cache(maxsize=1)(self._checked_target)
+        self._thread = threading.local()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Job, (self.store, self.study, self.checkpoint_interval)
+
+    def _build(self, d: int) -> tuple[Target, Any]:
+        """Each thread has its own target, since a gradient may work in arrays that it keeps."""
+        own = vars(self._thread)
+        if own.get("d") != d:
+            own.clear()  # two might not fit
+            own.update(built=self._checked_target(d), d=d)
+        return own["built"]
 
     def _checked_target(self, d: int) -> tuple[Target, Any]:
         assert self.study is not None
@@ -68,6 +87,8 @@ class Job:
 
     def run(self, tiles: Sequence[Tile], abandoned: Callable[[], bool] = bool) -> None:
         """A cell that raises is recorded as failed. Only a store that cannot be written raises here."""
+        if not self.store.work_folder.exists():
+            raise WorkError(f"a worker on {platform.node()} cannot see the store {self.store.path}")
         with one_blas_thread(), writing(self.store.path):
             environment = register_environment(self.store.path, processor())
             for tile in tiles:
@@ -86,7 +107,8 @@ class Job:
 
     def record_failure(self, tile: Tile, text: str) -> None:
         for seed in tile.seeds:
-            self.cells(tile.point.d).fail(tile.point, seed, text)
+            if not self.finished(Tile(tile.point, (seed,))):
+                self.cells(tile.point.d).fail(tile.point, seed, text)
 
     def _run_tile(self, tile: Tile, environment: int, abandoned: Callable[[], bool]) -> None:
         cells, (target, stability) = self.cells(tile.point.d), self._build(tile.point.d)
@@ -95,9 +117,8 @@ class Job:
         results: Any = ((seed, outcome, None) for seed in tile.seeds)
         if not outcome and (problem.refine or problem.keep):
             sink = partial(cells.write_states, tile.point)
-            simulation = Simulation(problem, target, tile, cells.draws_per_chunk, sink)
-            if (saved := checkpoint.load()) is not None:
-                simulation.restore(saved)
+            start = partial(Simulation, problem, target, tile, cells.draws_per_chunk, sink)
+            simulation = _resumed(start, checkpoint)
             for _ in simulation.legs():
                 if abandoned():
                     return

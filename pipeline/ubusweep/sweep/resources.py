@@ -6,18 +6,18 @@ import shutil
 from typing import Any, NamedTuple
 
 import numpy as np
-import psutil
 
 from ubusweep.errors import InputError
 from ubusweep.measurements import measurement_at
 from ubusweep.simulate import batch_capacity, tile_size
-from ubusweep.store.root import Store
-from ubusweep.store.schema import CONTROLS, HEADER, REFERENCES, draws_per_chunk, trajectory_names
+from ubusweep.store.root import Store, draws_per_chunk
+from ubusweep.store.schema import CONTROLS, HEADER, REFERENCES, trajectory_names
 from ubusweep.study.cells import Point
 from ubusweep.study.problem import Problem
+from ubusweep.sweep.clusters.resources import usable_memory
 from ubusweep.targets import Target
 
-_PROCESS_BYTES = 350e6  # the interpreter and its libraries
+PROCESS_BYTES = 350_000_000  # the interpreter and its libraries
 _BLOCK_BYTES = 4096
 _COMPONENTS = {"v": 1, "x": 1, "reference": 2 * len(REFERENCES), "control": 2 * len(CONTROLS)}
 
@@ -42,7 +42,7 @@ def peak_memory(problem: Problem, target: Target, point: Point) -> int:
     values += seeds * (4 * problem.chains * problem.d + 3 * problem.layout["size"]) + 4 * problem.d
     if not problem.separable or problem.kind == "local_error":
         values += 32 * batch + seeds * problem.d * (4 * levels + 9)
-    return int(_PROCESS_BYTES + target.bytes_held + 8 * values)
+    return int(PROCESS_BYTES + target.bytes_held + 8 * values)
 
 
 def cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:
@@ -57,12 +57,12 @@ def cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:
 
 
 def total_storage(store: Store, chosen: Any) -> Storage:
-    longest = {d: store.most_kept(d) for d in store.problems}
+    chunk_draws = {d: store.draws_per_chunk(d) for d in store.problems}
     counts, size, files = chosen.sum(axis=-1), 0, 0
     for index in zip(*np.nonzero(counts), strict=True):
         point = store.point(*index)
         problem = store.problems[point.d]
-        cell = cell_storage(problem, point, draws_per_chunk(problem, longest[point.d]))
+        cell = cell_storage(problem, point, chunk_draws[point.d])
         size, files = size + cell.bytes * int(counts[index]), files + cell.files * int(counts[index])
     return Storage(size, files)
 
@@ -75,9 +75,22 @@ def require_memory(needed: int, available: int | None, d: int) -> None:
         )
 
 
-def require_buildable(target: Target, chains: int) -> None:
-    """A first bound, which spares building a target that no cell on this machine could use."""
-    require_memory(target.bytes_held + 32 * target.d * chains, psutil.virtual_memory().available, target.d)
+def least_memory(target: Target, chains: int) -> int:
+    """A first bound, known without building the target."""
+    return target.bytes_held + 32 * target.d * chains
+
+
+def is_buildable(target: Target) -> bool:
+    """Whether this machine can hold the target and check it. Its chains may run elsewhere."""
+    return least_memory(target, 1) <= usable_memory()
+
+
+def require_buildable(target: Target) -> None:
+    if not is_buildable(target):
+        raise InputError(
+            f"the target with d = {target.d:,} needs {size_text(least_memory(target, 1))} of memory "
+            f"and this machine has {size_text(usable_memory())}: use a larger node or a smaller d"
+        )
 
 
 def require_disk(store: Store, needed: Storage) -> None:

@@ -1,6 +1,6 @@
 """Cutting the cells that are still to run into tasks."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from functools import cache
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,7 +13,7 @@ from ubusweep.store.root import Store
 from ubusweep.study.cells import Tile
 from ubusweep.study.spec import Study
 
-_CELL_SECONDS = 0.004  # to write a cell's files
+_CELL_SECONDS = 0.001  # to write a cell's files
 _TASK_SECONDS = 2.0  # a task costs the scheduler about a thousandth of this
 _TASKS_PER_SLOT = 8
 
@@ -21,6 +21,8 @@ _TASKS_PER_SLOT = 8
 class Task(NamedTuple):
     tiles: list[Tile]
     weight: float
+    suspect: bool = False
+    """Whether workers died while they had it. It is then one tile."""
 
 
 def tiles_of(store: Store, study: Study, chosen: Any) -> dict[Tile, float]:
@@ -47,31 +49,37 @@ def tiles_of(store: Store, study: Study, chosen: Any) -> dict[Tile, float]:
 
 
 def in_tasks(tiles: Mapping[Tile, float], slots: int) -> list[Task]:
-    """Small tiles are batched, though never so far that a slot would stand idle for long at the end."""
+    """Small tiles are batched, though never so far that a slot would stand idle for long at the end.
+
+    A batch has one d, since a worker keeps only the last target that it built.
+    """
     limit = min(_TASK_SECONDS, sum(tiles.values()) / (_TASKS_PER_SLOT * slots))
     tasks: list[Task] = []
+    latest: dict[int, int] = {}
     for tile, weight in tiles.items():
-        if tasks and tasks[-1].weight + weight <= limit:
-            tasks[-1].tiles.append(tile)
-            tasks[-1] = tasks[-1]._replace(weight=tasks[-1].weight + weight)
+        index = latest.get(tile.point.d)
+        if index is not None and tasks[index].weight + weight <= limit:
+            tasks[index].tiles.append(tile)
+            tasks[index] = tasks[index]._replace(weight=tasks[index].weight + weight)
         else:
+            latest[tile.point.d] = len(tasks)
             tasks.append(Task([tile], weight))
-    return tasks
+    return sorted(tasks, key=lambda task: -task.weight)
 
 
 def reduction_weights(store: Store, points: Iterable[Tile]) -> dict[Tile, float]:
     return {
-        tile: 0.005
+        tile: 0.003
         + tile.point.d * 1e-7
-        + len(tile.seeds) * (5e-4 + store.problems[tile.point.d].layout["size"] * 3e-8)
+        + len(tile.seeds) * (5e-5 + store.problems[tile.point.d].layout["size"] * 3e-8)
         for tile in points
     }
 
 
-def share_of(tiles: Sequence[Tile], part: int, parts: int) -> set[Tile]:
+def share_of(tiles: Mapping[Tile, float], part: int, parts: int) -> dict[Tile, float]:
     """One of `parts` shares of tiles in order of length, dealt back and forth to even them out."""
     return {
-        tile
-        for index, tile in enumerate(tiles)
+        tile: weight
+        for index, (tile, weight) in enumerate(tiles.items())
         if part in (index % (2 * parts), 2 * parts - 1 - index % (2 * parts))
     }

@@ -9,8 +9,8 @@ from ubusweep.sweep.clusters.placement import Placement
 from ubusweep.sweep.clusters.pool import Pool
 from ubusweep.sweep.clusters.run_folder import new_run_folder
 from ubusweep.sweep.clusters.running import RunningPool, open_client
-from ubusweep.sweep.clusters.signals import uninterrupted_cleanup, unwinding_on_termination
 from ubusweep.sweep.clusters.started import start_batch, start_local
+from ubusweep.sweep.signals import uninterrupted_cleanup, unwinding_on_termination
 
 
 @contextmanager

@@ -50,6 +50,11 @@ class Placement:
             raise InputError("the dashboard needs Bokeh: install ubusweep with its 'dashboard' extra")
 
     @property
+    def is_remote(self) -> bool:
+        """Whether the workers' machines may be larger than the driver's."""
+        return any(way is not None for way in (self.cluster, self.scheduler_file, self.client))
+
+    @property
     def slots(self) -> int:
         """How many tasks are expected to run at once. A scheduler file does not tell, and counts as 1."""
         if self.profile:

@@ -82,7 +82,7 @@ class RunFolder:
 
     def clear(self) -> None:
         """Remove everything but the logs that say something."""
-        with suppress(FileNotFoundError):
+        with suppress(OSError):  # gone already, or another user's
             for entry in self.path.iterdir():
                 with suppress(OSError):
                     if entry.is_dir():
@@ -91,6 +91,12 @@ class RunFolder:
                         entry.unlink()
         with suppress(OSError):
             self.path.rmdir()
+
+
+def clear_abandoned(work_folder: Path) -> None:
+    """Remove the keys that killed drivers left. Only for the holder of the store's lock."""
+    for path in work_folder.glob("run-*"):
+        RunFolder(path).clear()
 
 
 @contextmanager

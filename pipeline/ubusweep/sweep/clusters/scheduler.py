@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from threading import Event
 from typing import Any
@@ -83,4 +83,5 @@ def _logging_to(path: Path, until: Event) -> Iterator[None]:
         yield
     finally:
         logger.handlers, logger.propagate = before
-        handler.close()
+        with suppress(OSError):  # on a full disk, which is the error to report
+            handler.close()

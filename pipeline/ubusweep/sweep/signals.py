@@ -1,9 +1,10 @@
 """Signals that ask the driver to stop, made to unwind it so that it leaves no jobs behind."""
 
 import signal
+import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from types import FrameType
 
 
@@ -18,6 +19,19 @@ def unwinding_on_termination() -> AbstractContextManager[None]:
     # nohup ignores SIGHUP, and must stay in force.
     hangup = [signal.SIGHUP] if signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
     return _handling([signal.SIGTERM, *hangup], unwind)
+
+
+@contextmanager
+def exiting_when_stopped() -> Iterator[None]:
+    """For a command: one line, and the shell's status for the signal, in place of a traceback."""
+    try:
+        with unwinding_on_termination():
+            yield
+    except KeyboardInterrupt as stop:
+        number = signal.Signals[str(stop)] if isinstance(stop, Terminated) else signal.SIGINT
+        with suppress(OSError):  # the terminal may have gone
+            print(f"ubusweep: stopped by {number.name}. The same command resumes.", file=sys.stderr)
+        sys.exit(128 + number)
 
 
 @contextmanager
