@@ -52,9 +52,9 @@ def _display(bar: Progress) -> Iterator[tuple[Callable[[], None], float]]:
     if bar.console.is_jupyter:  # where Rich's live display would need ipywidgets
         from IPython.display import display
 
-        output = display(bar.get_renderable(), display_id=True)
-        yield lambda: output.update(bar.get_renderable()), _NOTEBOOK_SECONDS
-        output.update(bar.get_renderable())
+        output = display(bar.make_tasks_table(bar.tasks), display_id=True)
+        yield lambda: output.update(bar.make_tasks_table(bar.tasks)), _NOTEBOOK_SECONDS
+        output.update(bar.make_tasks_table(bar.tasks))
     else:
         with bar:
             seconds = math.inf if bar.console.is_terminal else _LOG_SECONDS
