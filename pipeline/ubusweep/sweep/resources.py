@@ -99,7 +99,7 @@ def require_disk(store: Store, needed: Storage) -> None:
     if needed.bytes > free:
         raise InputError(
             f"the cells need {size_text(needed.bytes)} and {folder} has {size_text(free)} free: "
-            "lower [run] keep"
+            "lower [run] keep, or make room"
         )
     if system.f_files and needed.files > system.f_favail:
         raise InputError(

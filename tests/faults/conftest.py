@@ -1,0 +1,21 @@
+import sys
+from pathlib import Path
+
+import pytest
+
+from slurm_fixture import slurm, slurm_daemons  # noqa: F401
+from ubusweep.sweep.clusters import Placement, connect
+
+
+@pytest.fixture(scope="package")
+def client(tmp_path_factory):
+    """One worker, so that whatever is in flight shares its fate."""
+    sys.path.append(str(Path(__file__).parents[1]))
+    folder = tmp_path_factory.mktemp("cluster")
+    with connect(Placement(workers=1), 1, folder, ["ubusweep.sweep.graph"]) as pool:
+        yield pool.client
+
+
+@pytest.fixture
+def store(tmp_path):
+    return tmp_path / "a store.zarr"
