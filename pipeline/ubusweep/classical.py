@@ -37,7 +37,8 @@ __all__ = [
     "sliced_distance",
 ]
 
-MAX_VALUES = 2**26  # samples times d
+MAX_VALUES = 2**24  # samples times d
+_DEFAULT_SAMPLES = 1000
 
 
 def from_store(
@@ -45,14 +46,14 @@ def from_store(
     methods: str | Sequence[str] = tuple(METHODS),
     *,
     against: Literal["reference", "target"] = "reference",
-    samples: int = 1000,
+    samples: int | None = None,
     seed: int = 0,
     **ranges: Any,
 ) -> pd.DataFrame:
     """Each method's `distance` and `floor` at the chosen points, beside the store's own estimate `w2`.
 
     A point's chains are split in two halves, since a chain and its reference follow one Brownian path.
-    Up to `samples` states of the first half are compared
+    Up to `samples` states of the first half, by default 1,000, are compared
 
     - against "reference": with the second half's fine references. The floor puts the first half's own
       references in its place, so it has the same size, autocorrelation and noise.
@@ -62,7 +63,8 @@ def from_store(
     Diverged and missing points have no row. The ranges are those of `refit`.
     """
     selection, names = Selection.of(source, **ranges), [methods] if isinstance(methods, str) else methods
-    _check(selection, names, against, samples)
+    _check(selection, names, against)
+    samples = _sample_size(samples, max(selection.values("d")))
     require_between(0, 2**32 - 1, seed=seed)
     rows = []
     for scheme, d, h in product(*map(selection.values, ("scheme", "d", "h"))):
@@ -82,14 +84,19 @@ def from_store(
     return pd.DataFrame(rows, columns=columns)
 
 
-def _check(selection: Selection, methods: Sequence[str], against: str, samples: int) -> None:
+def _sample_size(asked: int | None, d: int) -> int:
+    most = min(MAX_VALUES // d, math.isqrt(MAX_PAIRS))
+    samples = min(_DEFAULT_SAMPLES, max(2, most)) if asked is None else asked
+    require_count(samples=samples)
+    if not 2 <= samples <= most:
+        raise InputError(f"samples must be at least 2 and, at d = {d}, at most {most:,}, not {samples:,}")
+    return samples
+
+
+def _check(selection: Selection, methods: Sequence[str], against: str) -> None:
     selection.require_kind("a classical estimate", "bias")
     for name in methods:
         method_named(name)
-    require_count(samples=samples)
-    d = max(selection.values("d"))
-    if not 2 <= samples <= (most := min(MAX_VALUES // d, math.isqrt(MAX_PAIRS))):
-        raise InputError(f"samples must be at least 2 and, at d = {d}, at most {most:,}, not {samples:,}")
     if against not in ("reference", "target"):
         raise InputError(f"against must be 'reference' or 'target', not {against!r}")
     if against == "target" and selection.study["target"]["kind"] != "gaussian":

@@ -71,7 +71,8 @@ def _contents(tree: xr.DataTree) -> list[str]:
         lines += [f"{SYMBOLS.get(axis, axis)}: {listed(results[axis].values)}" for axis in axes]
         verdicts, counts = np.unique(results.verdict.values, return_counts=True)
         found = ", ".join(f"{count:,} {verdict}" for verdict, count in zip(verdicts, counts, strict=True))
-        lines.append(f"values: {found}; up to {int(results.n_seeds.max())} seeds each")
+        sampled = f"{found}; seeds: up to {int(results.n_seeds.max())}"
+        lines.append("values: " + ("exact" if "exact" in kind_of(study).shown[0] else sampled))
     size = sum(
         array.nbytes for node in tree.leaves if "coord" in node.dims for array in node.data_vars.values()
     )

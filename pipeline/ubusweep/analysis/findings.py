@@ -17,7 +17,7 @@ _OUTCOMES = {
     "agrees": "agrees with the expected {0.expected:g} to within {0.tolerance:g}",
     "better": "is better than the expected {0.expected:g}",
     "worse": "is worse than the expected {0.expected:g}",
-    "inconclusive": "neither confirms nor rules out the expected {0.expected:g}",
+    "inconclusive": "may or may not be within {0.tolerance:g} of the expected {0.expected:g}",
 }
 At = dict[str, str]
 """A scheme and a metric."""
@@ -57,8 +57,6 @@ def _reasoning(found: Agreement) -> Iterator[str]:
         yield "Theory bounds the error from above, so this does not contradict it."
     if found.verdict == "worse":
         yield f"Either the grid has not reached the limit of {limit}, or the theory's assumptions fail here."
-    if found.verdict == "inconclusive":
-        yield f"In {symbol}, the data allow values both inside and outside {expected} ± {found.tolerance:g}."
     if found.note:
         yield f"{found.note[0].upper()}{found.note[1:]}."
 

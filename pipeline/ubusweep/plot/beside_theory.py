@@ -80,6 +80,7 @@ def bounds(
     d = best_resolved([selection], quantity, "d")
     chart, ax = Chart.of(selection.narrow(d=d), quantity, selection.kind.axes[1]), axes(ax)
     how = "by coupling" if selection.kind_name == "convergence" else "measured"
+    how += ": 0" * bool((chart.series[0].of(selection.results[quantity]) == 0).all())
     series, x = chart.series[0]._replace(label=how, style=style(0)), np.array(chart.grid)
     chart = replace(chart, series=[series], title=f"{chart.title}, {setting('d', d)}")
     draw_points(ax, series, quantity, x)

@@ -85,11 +85,16 @@ def mark_gaps(ax: Axes, chart: Chart, on_edge: bool = True) -> None:
         for reason, label, marker in (
             ("diverged", "diverged", "x"),
             ("unresolved", "no estimate", "$?$"),
-            ("missing", "not run", "|"),
+            ("missing", "not run", r"$\emptyset$"),
             ("unknown", "fewest not known", "$?$"),
         ):
             if on_edge and (at := x[np.isnan(value) & np.isnan(high) & (reasons == reason)]).size:
-                look: dict[str, Any] = {"marker": marker, "linestyle": "", "mew": 0.3 if "$" in marker else 1}
+                look: dict[str, Any] = {
+                    "marker": marker,
+                    "linestyle": "",
+                    "ms": 5.5,
+                    "mew": 0.4 if "$" in marker else 1,
+                }
                 edge = dodged(chart, index, at), np.full(len(at), _EDGE)
                 ax.plot(*edge, color=series.style["color"], transform=ax.get_xaxis_transform(), **look)
                 key(ax, label, **look)

@@ -75,7 +75,7 @@ def _extras(part: Selection) -> Iterator[Planned]:
         yield Planned("distance", caption, plot.distance)
         caption = "N, the fewest gradient evaluations that reach ε. The expected slope omits log(W₀/ε)."
         yield Planned("gradients", caption, plot.steps_to_epsilon)
-    elif "ratio_theorem" in part.results and part.results.ratio_theorem.count():
+    elif "ratio" in part.results and (part.results.ratio * part.results.ratio_theorem > 0).any():
         caption = "The ratio in the paper's inequality (10), beside its bound C₀h."
         yield Planned("ratio", caption, partial(plot.bounds, quantity="ratio"))
 

@@ -71,10 +71,10 @@ def _cells(selection: Selection) -> Status | None:
 
 
 def _environments(selection: Selection) -> pd.DataFrame:
+    """Those in which cells ran. Until a store is reduced, only the one that made it is listed."""
     tree = selection.tree
-    return pd.DataFrame(
-        [node.attrs for node in tree["provenance"].children.values()] if "provenance" in tree else []
-    )
+    nodes = tree["provenance"].children.values() if "provenance" in tree else ()
+    return pd.DataFrame([node.attrs for node in nodes] or [tree.attrs["provenance"]["versions"]])
 
 
 def _figure_files(figures: Sequence[Planned], progress: bool) -> dict[str, bytes]:

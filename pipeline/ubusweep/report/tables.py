@@ -1,5 +1,6 @@
 """The report's tables: all the digits as CSV, and what a paper would print as LaTeX."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -9,6 +10,7 @@ from ubusweep.analysis.selection import Selection
 from ubusweep.analysis.tables import tabulate
 from ubusweep.quantities import QUANTITIES, STRONG_ERROR, SYMBOLS
 from ubusweep.report import latex
+from ubusweep.summary import listed
 
 _KEYS = "scheme", "metric", "d", "h", "epsilon"
 # For each kind of study, the columns that are printed and their headings.
@@ -68,13 +70,15 @@ def printed_exponents(
         "expected": agreement.expected,
         "verdict": agreement.verdict,
     }
+    if columns["end of grid"].equals(columns["whole grid"]):
+        del columns["end of grid"]
     return pd.DataFrame(columns)
 
 
-def settings(selection: Selection) -> pd.DataFrame:
+def settings(selection: Selection, joined: Callable[[Any], str] = listed) -> pd.DataFrame:
     """The study's keys, without those left to a default that depends on d."""
     rows = [
-        (table, key, ", ".join(map(str, value)) if isinstance(value, list) else str(value))
+        (table, key, joined(value) if isinstance(value, list) else str(value))
         for table, keys in selection.study.items()
         for key, value in keys.items()
         if value not in (None, [])
@@ -108,7 +112,7 @@ def csv(frame: pd.DataFrame) -> str:
 def table_files(selection: Selection, agreement: pd.DataFrame, left_out: pd.DataFrame) -> dict[str, bytes]:
     names = "results", "fits", "slopes", *["curves"] * ("distance" in selection.results)
     data = {name: tabulate(selection, name) for name in names}
-    data |= {"exponents": agreement, "left_out": left_out, "study": settings(selection)}
+    data |= {"exponents": agreement, "left_out": left_out, "study": settings(selection, json.dumps)}
     if "w2_upper" in selection.results:  # a table is read far from its page
         for name in ("fits", "slopes"):
             data[name]["remark"] = data[name].quantity.map({"w2_upper": STRONG_ERROR})
@@ -118,6 +122,6 @@ def table_files(selection: Selection, agreement: pd.DataFrame, left_out: pd.Data
             printed_exponents(agreement, latex.interval), "Exponents with 95% intervals."
         ),
         "results.tex": latex.tabular(printed_results(selection), "The value at each point of the grid."),
-        "study.tex": latex.tabular(data["study"], "The study's settings."),
+        "study.tex": latex.tabular(settings(selection), "The study's settings."),
     }
     return {f"tables/{name}": text.encode() for name, text in texts.items()}
