@@ -35,13 +35,18 @@ class ArrayGradient:
 
     def __init__(self, grad: Callable[[Array], Array], x: Array, g: Array) -> None:
         levels, chains, d = x.shape
-        views = [(x[:rows], g[:rows], g[:rows].shape) for rows in range(levels + 1)]
+        # Levels lie apart if their lanes are padded, and are then gathered by a copy on each call.
+        views: list[tuple[Array, ...]] = [(x[:rows], g[:rows]) for rows in range(levels + 1)]
+        views = [tuple(a.reshape(-1, d) if a.flags.c_contiguous else a for a in pair) for pair in views]
         failures: list[BaseException] = []
 
         def fill(rows: int) -> int:
             try:
-                positions, gradients, shape = views[rows]
-                gradients[...] = grad(positions.reshape(-1, d)).reshape(shape)
+                positions, gradients = views[rows]
+                if positions.ndim == 2:
+                    gradients[...] = grad(positions)
+                else:
+                    gradients[...] = grad(positions.reshape(-1, d)).reshape(gradients.shape)
             except BaseException as error:  # nothing can be raised through compiled code
                 failures.append(error)
                 return 0

@@ -32,6 +32,7 @@ from ubusweep.measurements.bias_statistics import (
     BiasStatistics,
     record_type,
 )
+from ubusweep.measurements.stationarity import relaxation_seen
 from ubusweep.metrics import METRICS, WEIGHTS, Array
 from ubusweep.schemes import Level
 from ubusweep.targets import Target
@@ -41,6 +42,7 @@ _DRIFT_CONFIDENCE = 0.9999
 _MAX_TRANSIENT = 0.005
 _MAX_ASYMMETRY = 0.25
 _LINEARISATION_DOUBT = 0.4  # the spread of `Basis.linearised` over schemes, against exact answers
+_MISSED_WITH_O = 3  # a bias in v alone is the hardest for few features to fit
 _MAX_OUTSIDE = 1e-6
 
 
@@ -122,7 +124,9 @@ class Bias(Measurement):
     def _estimate(self, fields: dict[str, Array], metric: int) -> Values:
         upper = function_of_means(coupling_distance, fields["gaps"][:, metric])
         result: Values = {"verdict": "unresolved", "w2_upper": upper.value}
-        transient = self._transient(fields["wander"].mean(axis=0))
+        time = self.problem.duration(self.point.scheme)
+        relaxation = relaxation_seen(self.problem, fields["wander"], time)
+        transient = mixing.transient(relaxation, self.problem.burn_in, time)
         if upper.seeds < MIN_SEEDS:
             return result | {"note": f"an error bar needs at least {MIN_SEEDS} seeds"}
         if transient > _MAX_TRANSIENT:
@@ -142,10 +146,11 @@ class Bias(Measurement):
             gain = max(0, w2.value - factor * solve(system.restricted(core)).squares[BIAS].root().value)
         relative = transient + _LINEARISATION_DOUBT * solution.linearisation_loss
         allowance = self._extrapolation_error(solution, fields) + relative * w2.value
+        missed = self._basis.missed * (_MISSED_WITH_O if self.scheme.needs_antithetic else 1)
         high = math.sqrt(max(square.value, 0) + square.margin())
         result |= {
             "w2_lo": 0.0,
-            "w2_hi": high * (1 + self._basis.missed) + allowance + gain,
+            "w2_hi": high * (1 + missed) + allowance + self._basis.missed_per_gain * gain,
             "w2_systematic": allowance,
         }
         if not square.value - square.margin(_RESOLVED_CONFIDENCE) > allowance**2:
@@ -167,13 +172,6 @@ class Bias(Measurement):
             system = remove_linear_terms(*system[:2], fields["cross"], np.array(basis.mixing), WEIGHTS[name])
         used = np.array(basis.positional) | (name != "x")
         return system.restricted(used), np.array(basis.core)[used]
-
-    def _transient(self, wander: Array) -> float:
-        problem, time = self.problem, self.problem.duration(self.point.scheme)
-        relaxation = max(mixing.measured_relaxation(wander[0], wander[1], time), 2 / problem.gamma)
-        if problem.constants["m"][1] == "proved":
-            relaxation = min(relaxation, problem.relaxation_time)
-        return mixing.transient(relaxation, problem.burn_in, time)
 
     @staticmethod
     def _drifts(solution: Solution) -> bool:

@@ -7,8 +7,9 @@ import numpy as np
 from ubusweep.estimators.batch import Batch, part_boundaries
 from ubusweep.estimators.features.base import DUAL_WEIGHTS, Basis, Features
 from ubusweep.estimators.ladder import CHAIN, FINE, HALF
-from ubusweep.kernels.sums import gap_moments, position_moments
+from ubusweep.kernels.sums import gap_moments
 from ubusweep.measurements.base import NORMS, Gatherer, per_seed
+from ubusweep.measurements.stationarity import Wander
 from ubusweep.metrics import METRICS, Array
 from ubusweep.study.problem import Problem
 
@@ -20,7 +21,7 @@ def record_type(basis: Basis, d: int) -> np.dtype[Any]:
     vectors = 0 if basis.mixing is None else len(basis.mixing[0][0]) + 2 * len(CONTRASTS)
     shapes = {
         "gaps": (len(METRICS), 2),  # squares of chain - fine and half - fine
-        "wander": (2,),  # squares of x between the run's half-means, and about its mean
+        "wander": (Wander.size,),
         "outside": (),
         "shifts": (len(CONTRASTS), basis.groups, basis.size),
         "grams": (len(METRICS), 2, basis.groups, basis.size, basis.size),
@@ -31,14 +32,10 @@ def record_type(basis: Basis, d: int) -> np.dtype[Any]:
 
 class BiasStatistics(Gatherer):
     def __init__(self, problem: Problem, features: Features, mode: Array, seeds: int, draws: int) -> None:
-        self._problem, self._features, self._mode, self._draws = problem, features, mode, draws
-        self._early, self._half = part_boundaries(draws)
+        self._problem, self._features, self._draws = problem, features, draws
+        self._early, self._wander = part_boundaries(draws)[0], Wander(problem, mode, seeds, draws, FINE)
         features.reset(seeds)
-        self.totals = features.totals | {
-            "gaps": np.zeros((seeds, 2, 3)),
-            "halves": np.zeros((seeds, 2, problem.chains, problem.d)),
-            "squares": np.zeros(seeds),
-        }
+        self.totals = features.totals | self._wander.totals | {"gaps": np.zeros((seeds, 2, 3))}
 
     def add(self, batch: Batch) -> None:
         self._features.add(batch, int(batch.first >= self._early))
@@ -46,12 +43,7 @@ class BiasStatistics(Gatherer):
             self.totals["gaps"][:, pair] += per_seed(
                 gap_moments(batch.buffer, batch.shape, level, FINE, 0), batch.seeds
             )
-        centre = np.tile(self._mode[batch.span], batch.seeds * batch.chains)
-        sums, squares = position_moments(batch.buffer, batch.shape, FINE, centre)
-        self.totals["halves"][:, int(batch.first >= self._half), :, batch.span] += sums.reshape(
-            batch.shape[1:]
-        )
-        self.totals["squares"] += per_seed(squares, batch.seeds)
+        self._wander.add(batch)
 
     def _contrasts(self, sums: Array) -> Array:
         """From sums (part, level, ...). The drift is the bias at the start of the run less that after."""
@@ -60,20 +52,14 @@ class BiasStatistics(Gatherer):
         drift = early / self._early - rest / (self._draws - self._early) if self._early else 0 * rest
         return np.concatenate([parts.sum(axis=1) / self._draws, [drift]]) / self._problem.chains
 
-    def _wander(self, seed: int) -> tuple[float, float]:
-        first, second = self.totals["halves"][seed]
-        between = np.sum((first / max(self._half, 1) - second / (self._draws - self._half)) ** 2)
-        return between, (
-            self.totals["squares"][seed] - np.sum((first + second) ** 2) / self._draws
-        ) / self._draws
-
     def records(self) -> Array:
         basis, samples = self._features.basis, self._draws * self._problem.chains
-        records = np.zeros(len(self.totals["squares"]), record_type(basis, self._problem.d))
+        records = np.zeros(len(self.totals["gaps"]), record_type(basis, self._problem.d))
+        records["wander"] = self._wander.records()
         for seed, record in enumerate(records):  # one at a time, so that its bits do not depend on the tile
             sums = self._features.sums(seed)
             record["gaps"] = NORMS @ self.totals["gaps"][seed].T / samples
-            record["wander"], record["outside"] = self._wander(seed), sums.outside
+            record["outside"] = sums.outside
             record["shifts"] = self._contrasts(sums.features)
             record["grams"] = np.einsum("mij,cgkilj->mcgkl", DUAL_WEIGHTS, sums.gradients) / samples
             if sums.states is not None and sums.vectors is not None:

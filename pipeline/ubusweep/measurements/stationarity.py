@@ -45,10 +45,13 @@ class Wander:
         )
 
 
-def is_stationary(problem: Problem, wander: Array) -> bool:
+def relaxation_seen(problem: Problem, wander: Array, time: float) -> float:
     """From the seeds' `Wander.records`. A stated m is not trusted, and a proved one may be pessimistic."""
     between_halves, within_run = wander.mean(axis=0)
-    relaxation = max(mixing.measured_relaxation(between_halves, within_run, problem.time), 2 / problem.gamma)
-    if problem.constants["m"][1] == "proved":
-        relaxation = min(relaxation, problem.relaxation_time)
+    relaxation = max(mixing.measured_relaxation(between_halves, within_run, time), 2 / problem.gamma)
+    return min(relaxation, problem.relaxation_time) if problem.constants["m"][1] == "proved" else relaxation
+
+
+def is_stationary(problem: Problem, wander: Array) -> bool:
+    relaxation = relaxation_seen(problem, wander, problem.time)
     return math.exp(-2 * problem.burn_in / relaxation) <= _MAX_MISSING_VARIANCE

@@ -153,6 +153,8 @@ class Study(Record):
         self.target.update(
             {key: getattr(first, key) for key in first.model_fields_set - {"d"}}, kind=first.kind
         )
+        if self.measure.kind == "convergence" and not self.run.refine and first.kind != "gaussian":
+            raise ValueError("[run] refine = 0 leaves no reference to measure the distance against")
         for d in self.grid.d[1:]:
             self.build_target(d)
         return self

@@ -16,8 +16,8 @@ DUAL_WEIGHTS = np.array([np.linalg.pinv(WEIGHTS[metric]) for metric in METRICS])
 class Basis(NamedTuple):
     """The shape of a set of features: `groups` that share no coordinates, with `size` features in each.
 
-    `core` and `positional` mark the features that come first, and those of x alone. `missed` is the share of
-    a distance that may escape all of them, besides as much again as the others add to the core.
+    `core` and `positional` mark the features that come first, and those of x alone. What may escape all of
+    them is the share `missed` of a distance, plus `missed_per_gain` times what the others add to the core.
     `linearised` is the share of `Solution.linearisation_loss` that they suffer: richer ones lose less.
 
     Where `mixing` is given, the linear terms are features too, and the gradient of feature k in v or x is
@@ -30,6 +30,7 @@ class Basis(NamedTuple):
     positional: list[bool]
     missed: float
     linearised: float
+    missed_per_gain: float = 1
     mixing: list[Any] | None = None
 
 

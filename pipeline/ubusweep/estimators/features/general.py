@@ -35,22 +35,23 @@ _RIDGE = 1e-6
 
 
 class GeneralFeatures(Features):
-    basis = Basis(
-        groups=1,
-        size=len(_FEATURES),
-        core=[core for _, _, core in _FEATURES.values()],
-        positional=[not in_v for in_v, _, _ in _FEATURES.values()],
-        missed=0.01,
-        linearised=0.65,
-        mixing=_MIXING.tolist(),
-    )
-
     def __init__(self, target: Target, ladder: Ladder, c: float, h: float) -> None:
         super().__init__(ladder, c, h)
         self._target, self._L = target, target.constants["L"].value
         # A time short enough to resolve whatever the step can, and long enough for a third difference.
         self._time = min(0.02 / np.sqrt(c * self._L), h / 2)
         self._nudge = np.random.default_rng(0).choice([-1.0, 1.0], target.d) * np.sqrt(c) * self._time
+        ratio = self._L / max(target.constants["m"].value, self._L / 1e4)
+        self.basis = Basis(
+            groups=1,
+            size=len(_FEATURES),
+            core=[core for _, _, core in _FEATURES.values()],
+            positional=[not in_v for in_v, _, _ in _FEATURES.values()],
+            missed=2e-4 * float(np.log(ratio)) ** 2,  # the most, on Gaussians, that these powers of H missed
+            linearised=0.65,
+            missed_per_gain=4,
+            mixing=_MIXING.tolist(),
+        )
 
     def reset(self, seeds: int) -> None:
         levels, d = len(self.ladder.levels), self._target.d
