@@ -1,0 +1,262 @@
+"""ubusweep beside its peers, on one core, in one run. Prints the tables of docs/benchmarks.md.
+
+Usage: python benchmarks/speed.py [SECTION ...]
+"""
+
+# ruff: noqa: E402
+from timing import best_time, markdown, use_one_core
+
+use_one_core()
+
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import psutil
+import zarr
+
+import ubusweep
+from peers import jax_estimator, jax_steps, today
+from ubusweep.kernels.compiling import processor
+from ubusweep.targets import Gaussian, Product, Python
+
+SCHEMES = "ubu", "bub", "baoab", "obabo", "aboba", "ee"
+
+
+def sample_seconds(target, chains, steps, scheme="ubu"):
+    return best_time(lambda: ubusweep.sample(target, 0.25, steps, chains, scheme=scheme)) / steps
+
+
+def sampling():
+    """`sample`: ns for a coordinate-step of UBU, and how many times as fast as tuned JAX each scheme is."""
+    rows = []
+    for family in (Gaussian, Product):
+        for d, chains in ((2, 1), (2, 64), (10, 3000), (100, 1), (1024, 16), (30_000, 1), (1_000_000, 1)):
+            target, steps = family(d=d), max(200, min(200_000, 20_000_000 // (d * chains)))
+            ours = [sample_seconds(target, chains, steps, scheme) for scheme in SCHEMES]
+            theirs = [
+                jax_steps.step_seconds(target, scheme, chains, min(steps, 20 + 10**7 // d))
+                for scheme in SCHEMES
+            ]
+            times = (f"{seconds[0] / d / chains * 1e9:.2f}" for seconds in (ours, theirs))
+            rows.append(
+                [family.kind, f"{d:,}", f"{chains:,}", *times, *(f"{r:.1f}" for r in np.divide(theirs, ours))]
+            )
+    return markdown(["Target", "d", "Chains", "ubusweep", "JAX", *SCHEMES], rows)
+
+
+def others():
+    """ns for a coordinate-step, with d = 1,024 and 16 chains."""
+    peers = partial(jax_steps.step_seconds, scheme="ubu"), today.numpy_step_seconds, today.align_step_seconds
+    rows = [
+        [
+            target.kind,
+            *(f"{time(target, chains=16, steps=600) / 16384 * 1e9:.2f}" for time in (sample_seconds, *peers)),
+        ]
+        for target in (Gaussian(d=1024), Product(d=1024))
+    ]
+    return markdown(["Target", "ubusweep", "Tuned JAX", "Textbook NumPy", "diffrax ALIGN"], rows)
+
+
+def own_gradient():
+    """`sample` with a NumPy gradient: µs a step, beside the gradient alone plus the Gaussian's step."""
+    rows = []
+    for d, chains in ((1000, 1), (1000, 8), (100_000, 1)):
+        scales, steps, x = (
+            np.linspace(1, 10, d),
+            10**8 // (d * chains) // 2,
+            np.random.default_rng(0).normal(size=(chains, d)) / 2,
+        )
+        for name, grad in (
+            ("λx", partial(np.multiply, scales)),
+            ("x + 9 tanh x", lambda x: x + 9 * np.tanh(x)),
+        ):
+            target = Python(d=d, factory=lambda d, grad=grad: SimpleNamespace(m=1, L=10, grad=grad, mode=0))
+            alone = (
+                best_time(lambda grad=grad, x=x, steps=steps: all(grad(x).size for _ in range(steps))) / steps
+            )
+            floor, ours = (
+                alone + sample_seconds(Gaussian(d=d), chains, steps),
+                sample_seconds(target, chains, steps),
+            )
+            rows.append(
+                [name, f"{d:,}", chains, f"{ours * 1e6:.3g}", f"{floor * 1e6:.3g}", f"{ours / floor:.2f}"]
+            )
+    return markdown(["Gradient", "d", "Chains", "ubusweep", "Floor", "Ratio"], rows)
+
+
+def command(*arguments):
+    """A command's output, wall time, and the most memory that any one of its processes held."""
+    start, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile() as output:
+        line = [sys.executable, "-m", "ubusweep", *map(str, arguments)]
+        process = psutil.Popen(line, stdout=output, stderr=subprocess.DEVNULL)
+        while process.poll() is None:
+            try:
+                peak = max(
+                    peak, *(each.memory_info().rss for each in (process, *process.children(recursive=True)))
+                )
+                process.wait(0.2)
+            except (psutil.NoSuchProcess, psutil.TimeoutExpired):
+                continue
+        seconds = time.perf_counter() - start
+        if process.returncode:
+            raise SystemExit(f"{line} failed")
+        output.seek(0)
+        return SimpleNamespace(text=output.read(), seconds=seconds, peak=peak)
+
+
+@contextmanager
+def whole_run(target, d, h, **run):
+    """`ubusweep run` on a new store, with start-up and with default settings but for `run`."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, store = Path(folder, "study.toml"), Path(folder, "out.zarr")
+        tables = {"target": target, "grid": {"d": d, "h": h}, "run": run}
+        lines = (
+            [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
+            for name, keys in tables.items()
+        )
+        file.write_text("\n".join(line for table in lines for line in table))
+        gradients = ubusweep.plan(file).gradient_evaluations  # it also leaves the kernels compiled
+        done = command("run", file, "--store", store, "--workers", 1, "--json")
+        yield SimpleNamespace(**vars(done), study=file, store=store, gradients=gradients)
+
+
+def _blas_peak():
+    matrix = np.ones((2048, 2048))
+    other = matrix.copy()
+    return 2 * 2048**3 / best_time(lambda: matrix @ other)
+
+
+def _multiplications(target):
+    """In the matrix products of one gradient, as ubusweep does them."""
+    if target.kind == "multinomial":
+        return 2 * target.predictors.size * (target.dataset.classes - 1)
+    return 4 * target.d**2 * (target.kind in ("ridge", "network"))
+
+
+def runs():
+    """A whole `run`: µs of wall time for each gradient of its chains' steps, beside a bare JAX step."""
+    digits, peak, rows = {"kind": "multinomial", "data": "digits"}, _blas_peak(), []
+    for keys, d, h in (
+        ({"kind": "gaussian"}, 300, [0.004, 0.002]),
+        ({"kind": "gaussian"}, 40_000, [0.5, 0.25, 0.125]),
+        ({"kind": "product"}, 300, [0.004, 0.002]),
+        ({"kind": "product"}, 40_000, [0.5, 0.25, 0.125]),
+        ({"kind": "ridge"}, 24, [0.004, 0.002]),
+        ({"kind": "ridge"}, 200, [0.04, 0.02]),
+        ({"kind": "ridge"}, 1000, [0.25]),
+        ({"kind": "network"}, 48, [0.01, 0.005]),
+        ({"kind": "network"}, 600, [0.25, 0.125]),
+        (digits, 40, [0.25, 0.125]),
+        (digits, 300, [0.25]),
+        ({"kind": "rough"}, 24, [0.01, 0.005]),
+        ({"kind": "rough"}, 96, [0.1]),
+    ):
+        with whole_run(keys, [d], h) as run:
+            ours, target = run.seconds / run.gradients, ubusweep.load_study(run.study).build_target(d)
+        steps = max(20, int(0.05 / ours / 8))
+        # Eight seeds, alone or with both references beside them.
+        theirs = min(jax_steps.step_seconds(target, "ubu", chains, steps) / chains for chains in (8, 24))
+        share = f"{2 * _multiplications(target) / ours / peak:.0%}" if _multiplications(target) else ""
+        rows.append(
+            [
+                target.kind,
+                f"{d:,}",
+                f"{run.seconds:.0f}",
+                f"{ours * 1e6:.3g}",
+                f"{theirs * 1e6:.3g}",
+                f"{theirs / ours:.1f}",
+                share,
+            ]
+        )
+    header = [
+        "Target",
+        "d",
+        "Seconds",
+        "ubusweep",
+        "JAX",
+        "Times as fast",
+        f"Of BLAS's {peak / 1e9:.0f} GFLOP/s",
+    ]
+    return markdown(header, rows)
+
+
+def studies():
+    """A whole study, beside the same estimator in plain JAX. Time to an error bar is time × se²."""
+    rows, steps = [], [0.5, 0.25, 0.125]
+    for target in (Gaussian(d=12_000), Product(d=12_000)):
+        with whole_run({"kind": target.kind}, [target.d], steps) as run:
+            ours = np.array([(row["w2"], row["w2_se"]) for row in json.loads(run.text)["results"][2::-1]])
+        start = time.perf_counter()
+        theirs = np.array([jax_estimator.estimate(target, h, 1 / (1 - 0.9**0.5)) for h in steps])
+        seconds = time.perf_counter() - start
+        errors = (f"{np.sqrt(np.mean((se / w2) ** 2)):.3%}" for w2, se in (ours.T, theirs.T))
+        agreement = f"{abs(theirs[:, 0] / ours[:, 0] - 1).max():.2%}"
+        rows.append(
+            [
+                target.kind,
+                f"{run.seconds:.1f}",
+                f"{seconds:.0f}",
+                *errors,
+                agreement,
+                f"{seconds / run.seconds:.1f}",
+            ]
+        )
+    return markdown(
+        ["Target", "ubusweep, s", "JAX, s", "se, ubusweep", "se, JAX", "Largest difference", "Times as fast"],
+        rows,
+    )
+
+
+def trajectories():
+    """`reduce --from-trajectories`, beside reading the same arrays with Zarr."""
+    rows = []
+    for kind in ("gaussian", "product"):
+        with whole_run({"kind": kind}, [40_000], [0.5], keep="all") as run:
+            arrays = [
+                zarr.open_array(run.store / "trajectories/d40000" / name) for name in ("x", "v", "reference")
+            ]
+            start = time.perf_counter()
+            for array in arrays:
+                for block in np.ndindex(array.cdata_shape):
+                    array.blocks[block]
+            reading = time.perf_counter() - start
+            done = command("reduce", run.store, "--from-trajectories", "--workers", 1)
+            sizes = sum(array.nbytes for array in arrays), done.peak
+        rows.append(
+            [
+                kind,
+                *(f"{size / 1e9:.2g}" for size in sizes),
+                f"{done.seconds:.1f}",
+                f"{reading:.1f}",
+                f"{done.seconds / reading:.2f}",
+            ]
+        )
+    return markdown(["Target", "Store, GB", "Peak memory, GB", "ubusweep, s", "Zarr, s", "Ratio"], rows)
+
+
+def start_up():
+    """Seconds of wall time for the commands on workflows/gaussian.toml, with the kernels compiled."""
+    with whole_run({"kind": "gaussian"}, [64, 256, 1024], [0.5, 0.25, 0.125]) as run:
+        lines = {"--help": [], "status": [run.store], "plan": [run.study], "reduce": [run.store]}
+        times = {name: command(name, *arguments).seconds for name, arguments in lines.items()} | {
+            "run": run.seconds
+        }
+    return markdown([f"`{name}`" for name in times], [[f"{seconds:.1f}" for seconds in times.values()]])
+
+
+if __name__ == "__main__":
+    sections = {
+        f.__name__: f for f in (sampling, others, own_gradient, runs, studies, trajectories, start_up)
+    }
+    print(f"Processor: {processor()}")
+    for name in sys.argv[1:] or sections:
+        print(f"\n{sections[name].__doc__}\n\n{sections[name]()}", flush=True)
