@@ -108,7 +108,7 @@ def cells(count: int) -> Rows:
 
 
 def workers() -> Rows:
-    study = study_file("product", 2048, [0.25, 0.5], 32, "time = 10000, keep = 0")
+    study = study_file("product", 2048, [0.25, 0.5], 32, "time = 40000, keep = 0")
     one, two = (run(study, count).seconds for count in (1, 2))
     yield (
         "Two workers against one, with start-up",
@@ -143,10 +143,15 @@ def memory() -> Rows:
 
 
 def plan() -> Rows:
-    large = {"gaussian": (100_000, 8), "product": (20_000, 8), "ridge": (256, 8), "python": (4000, 8)}
-    for target, (d, seeds) in large.items():
+    large = {
+        "gaussian": (100_000, 1000),
+        "product": (20_000, 1500),
+        "ridge": (512, 1500),
+        "python": (4000, 2500),
+    }
+    for target, (d, length) in large.items():
         small = [2, 4, 8], [0.25, 0.3, 0.4, 0.5], 160, "time = 50"
-        for size, grid in {"small": small, "large": (d, 0.25, seeds, "time = 400")}.items():
+        for size, grid in {"small": small, "large": (d, 0.25, 8, f"time = {length}")}.items():
             study = study_file(target, *grid)
             planned, used = json.loads(command("plan", study, "--json").output), run(study, 1)
             ratios = (

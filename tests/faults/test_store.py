@@ -127,7 +127,7 @@ def test_a_full_disk_is_named_and_the_store_resumes(client, small_disk, tmp_path
         ubusweep.run(asked, store, workers=1)
     filler.join()
     assert ubusweep.status(store).failed == 0
-    with pytest.raises(InputError, match="B free: .*make room"):
+    with pytest.raises(InputError, match=r"B free: .*make room"):
         ubusweep.run(asked, store, client)
 
     (small_disk / "ballast").unlink()

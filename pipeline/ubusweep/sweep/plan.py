@@ -22,7 +22,7 @@ from ubusweep.sweep.resources import PROCESS_BYTES, total_storage
 from ubusweep.sweep.tiles import reduction_weights
 
 _SECONDS_PER_FILE, _SECONDS_PER_BYTE = 1e-4, 1e-9  # a local disk
-_START_SECONDS = 3.5  # a driver and its workers load their libraries
+_START_SECONDS = 5.0  # a driver and its workers load their libraries
 
 
 @dataclass(frozen=True)
