@@ -7,7 +7,7 @@ from slurm_fixture import slurm, slurm_daemons  # noqa: F401
 from ubusweep.sweep.clusters import Placement, connect
 
 
-@pytest.fixture(scope="package")
+@pytest.fixture(scope="module")
 def client(tmp_path_factory):
     """One worker, so that whatever is in flight shares its fate."""
     sys.path.append(str(Path(__file__).parents[1]))

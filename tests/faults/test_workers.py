@@ -35,7 +35,7 @@ def test_kills_at_random_moments_change_no_bit(tmp_path):
     line = [sys.executable, ROOT / "benchmarks/kills.py", "--share=0.06"]
     done = subprocess.run(line, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
-    assert "| all | 5 |" in done.stdout
+    assert "| all | 6 |" in done.stdout
 
 
 def test_only_the_cell_that_crashes_its_worker_fails(client, store, tmp_path):
