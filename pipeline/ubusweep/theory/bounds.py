@@ -13,7 +13,6 @@ from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import minimize_scalar
 
 from ubusweep.errors import InputError
 from ubusweep.metrics import Array
@@ -232,6 +231,8 @@ def steps_to_accuracy(
         return StepPlan(failure=f"ε = {epsilon:g} needs a step below the limit of {SMALLEST:g}")
     if start <= epsilon:
         return StepPlan(h=largest, steps=0, certified=bound(largest).certified)
+    from scipy.optimize import minimize_scalar  # slow to import, and no run needs it
+
     search = minimize_scalar(steps, bounds=(SMALLEST, largest), options={"xatol": 1e-6 * largest})
     return StepPlan(h=float(search.x), steps=math.ceil(search.fun), certified=bound(search.x).certified)
 

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby
 
-from scipy.optimize import brentq
 
 from ubusweep.theory.checks import LARGEST, SMALLEST, require_curvatures, require_positive
 from ubusweep.theory.linear_step import (
@@ -95,4 +94,6 @@ def end_of_positive_range(margin: Callable[[float], float], small: float) -> flo
         if high == LARGEST:
             return LARGEST
         low = high
+    from scipy.optimize import brentq  # slow to import, and no run needs it
+
     return max(low, brentq(margin, low, high, xtol=math.ulp(low)) * (1 - 1e-12))
