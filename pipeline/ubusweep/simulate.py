@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ubusweep.chains import start_chains
+from ubusweep.errors import WorkError
 from ubusweep.estimators.batch import Batch, batch_end
 from ubusweep.kernels.program import advance, assemble, period_steps
 from ubusweep.measurements import measurement_at
@@ -95,6 +96,8 @@ class Simulation:
             with np.errstate(all="ignore"):
                 try:
                     self._leg()
+                except WorkError:
+                    raise
                 except Exception:
                     if not self._find_runaways():
                         raise
