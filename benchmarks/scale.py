@@ -13,15 +13,16 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import chdir, suppress
+from contextlib import chdir
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import psutil
 
 import ubusweep
+from commands import Usage, command
 from ubusweep.kernels.compiling import processor
 from ubusweep.store.root import Store
 from ubusweep.sweep.clusters import Placement, connect
@@ -48,40 +49,10 @@ print(time.perf_counter() - start)
 """
 
 
-class Usage(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    driver_bytes: int
-    worker_bytes: int
-    output: str
-
-
 def study_file(target: str, d: Any, h: Any, seeds: int, run: str = "") -> str:
     grid = f"grid = {{d = {d}, h = {h}, seeds = {seeds}}}"
     Path("study.toml").write_text(f"target = {{{TARGETS[target]}}}\n{grid}\nrun = {{{run}}}\n")
     return "study.toml"
-
-
-def command(*arguments: object) -> Usage:
-    """Workers are killed and never waited for, so their use has to be sampled while they live."""
-    line, start = [sys.executable, "-m", "ubusweep", *map(str, arguments)], time.perf_counter()
-    cpu: dict[int, float] = {}
-    peak: dict[int, int] = {}
-    with Path("output").open("w") as output, Path("errors").open("w") as errors:
-        driver = psutil.Popen(line, stdout=output, stderr=errors)
-    family, listed = [driver], start
-    while driver.poll() is None:
-        with suppress(psutil.Error):
-            if time.perf_counter() > listed + 0.25:
-                family, listed = [driver, *driver.children(recursive=True)], time.perf_counter()
-            for process in family:
-                cpu[process.pid] = sum(process.cpu_times()[:2])
-                peak[process.pid] = max(peak.get(process.pid, 0), process.memory_info().rss)
-        time.sleep(0.02)
-    if driver.returncode:
-        sys.exit(Path("errors").read_text())
-    seconds, own = time.perf_counter() - start, peak.pop(driver.pid)
-    return Usage(seconds, sum(cpu.values()), own, max(peak.values(), default=0), Path("output").read_text())
 
 
 def run(study: str, workers: int) -> Usage:

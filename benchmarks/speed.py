@@ -9,7 +9,6 @@ from timing import best_time, markdown, use_one_core
 use_one_core()
 
 import json
-import subprocess
 import sys
 import tempfile
 import time
@@ -19,10 +18,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import psutil
 import zarr
 
 import ubusweep
+from commands import command
 from peers import jax_estimator, jax_steps, today
 from ubusweep.kernels.compiling import processor
 from ubusweep.targets import Gaussian, Product, Python
@@ -92,27 +91,6 @@ def own_gradient():
     return markdown(["Gradient", "d", "Chains", "ubusweep", "Floor", "Ratio"], rows)
 
 
-def command(*arguments):
-    """A command's output, wall time, and the most memory that any one of its processes held."""
-    start, peak = time.perf_counter(), 0
-    with tempfile.TemporaryFile() as output:
-        line = [sys.executable, "-m", "ubusweep", *map(str, arguments)]
-        process = psutil.Popen(line, stdout=output, stderr=subprocess.DEVNULL)
-        while process.poll() is None:
-            try:
-                peak = max(
-                    peak, *(each.memory_info().rss for each in (process, *process.children(recursive=True)))
-                )
-                process.wait(0.2)
-            except (psutil.NoSuchProcess, psutil.TimeoutExpired):
-                continue
-        seconds = time.perf_counter() - start
-        if process.returncode:
-            raise SystemExit(f"{line} failed")
-        output.seek(0)
-        return SimpleNamespace(text=output.read(), seconds=seconds, peak=peak)
-
-
 @contextmanager
 def whole_run(target, d, h, **run):
     """`ubusweep run` on a new store, with start-up and with default settings but for `run`."""
@@ -126,7 +104,7 @@ def whole_run(target, d, h, **run):
         file.write_text("\n".join(line for table in lines for line in table))
         gradients = ubusweep.plan(file).gradient_evaluations  # it also leaves the kernels compiled
         done = command("run", file, "--store", store, "--workers", 1, "--json")
-        yield SimpleNamespace(**vars(done), study=file, store=store, gradients=gradients)
+        yield SimpleNamespace(**done._asdict(), study=file, store=store, gradients=gradients)
 
 
 def _blas_peak():
@@ -194,7 +172,7 @@ def studies():
     rows, steps = [], [0.5, 0.25, 0.125]
     for target in (Gaussian(d=12_000), Product(d=12_000)):
         with whole_run({"kind": target.kind}, [target.d], steps) as run:
-            ours = np.array([(row["w2"], row["w2_se"]) for row in json.loads(run.text)["results"][2::-1]])
+            ours = np.array([(row["w2"], row["w2_se"]) for row in json.loads(run.output)["results"][2::-1]])
         start = time.perf_counter()
         theirs = np.array([jax_estimator.estimate(target, h, 1 / (1 - 0.9**0.5)) for h in steps])
         seconds = time.perf_counter() - start
@@ -230,7 +208,7 @@ def trajectories():
                     array.blocks[block]
             reading = time.perf_counter() - start
             done = command("reduce", run.store, "--from-trajectories", "--workers", 1)
-            sizes = sum(array.nbytes for array in arrays), done.peak
+            sizes = sum(array.nbytes for array in arrays), max(done.driver_bytes, done.worker_bytes)
         rows.append(
             [
                 kind,

@@ -15,6 +15,7 @@ from ubusweep.study.spec import Study
 
 _CELL_SECONDS = 0.001  # to write a cell's files
 _TASK_SECONDS = 2.0  # a task costs the scheduler about a thousandth of this
+_DRIVER_SECONDS = 0.01  # tasks end at most this often over all slots, so that the driver keeps up
 _TASKS_PER_SLOT = 8
 
 
@@ -53,7 +54,7 @@ def in_tasks(tiles: Mapping[Tile, float], slots: int) -> list[Task]:
 
     A batch has one d, since a worker keeps only the last target that it built.
     """
-    limit = min(_TASK_SECONDS, sum(tiles.values()) / (_TASKS_PER_SLOT * slots))
+    limit = min(max(_TASK_SECONDS, _DRIVER_SECONDS * slots), sum(tiles.values()) / (_TASKS_PER_SLOT * slots))
     tasks: list[Task] = []
     latest: dict[int, int] = {}
     for tile, weight in tiles.items():
