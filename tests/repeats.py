@@ -67,4 +67,6 @@ def coverage(target, scheme, dimensions, steps, repeats):
     measured, truth = fits.sel(quantity="w2"), fits.sel(quantity="w2_exact").isel(repeat=0)
     for name in ("exponent_d", "exponent_h"):
         found[name] = _worst(measured[name], measured[f"{name}_lo"], measured[f"{name}_hi"], truth[name])
-    return found
+    margin = 2 * measured.exponent_h_se
+    sampling = measured.exponent_h - margin, measured.exponent_h + margin
+    return found | {"exponent_h ± 2 se": _worst(measured.exponent_h, *sampling, truth.exponent_h)}

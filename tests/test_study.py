@@ -108,5 +108,9 @@ def test_default_times_are_multiples_of_the_relaxation_time():
 def test_what_cannot_be_run_is_refused():
     with pytest.raises(InputError, match="time and burn_in are required"):
         InMemory(model(m=0), 2, 0.5)
+    with pytest.raises(InputError, match="L must be between"):
+        InMemory({"kind": "gaussian", "m": 1e21, "L": 1e22}, 2, 0.5)
+    with pytest.raises(InputError, match="gamma must be between"):
+        InMemory({"kind": "gaussian"}, 2, 0.5, dynamics={"gamma": 1e200})
     with pytest.raises(InputError, match="past the limit"):
         InMemory({"kind": "gaussian"}, 2, 1e-12)

@@ -116,6 +116,31 @@ def test_nearly_collinear_features_do_not_magnify_errors():
     assert result["w2"] == pytest.approx(np.sqrt(200) * product_bias("ee", 0.5, 1, 10, 1, 0)["x"], rel=0.01)
 
 
+@pytest.mark.parametrize(("scheme", "most_missed"), [("ubu", 0.01), ("bub", 0.01), ("baoab", 0.05)])
+def test_general_features_see_a_sharp_bend(scheme, most_missed):
+    """The built-in target follows the same paths with nearly complete features, so the noise cancels."""
+    own = python_target(
+        lambda d: SimpleNamespace(m=1, L=10, grad=lambda x: x + 0.9 * np.tanh(10 * (x - 0.3)))
+    )
+    built_in = {"kind": "product", "sharpness": 10, "shift": 0.3}
+    general, rich = (InMemory(target, 1024, 0.5, scheme).estimate()["P"] for target in (own, built_in))
+    assert general["w2_lo"] < 32 * product_bias(scheme, 0.5, 1, 10, 10, 0.3)["P"] < general["w2_hi"]
+    assert general["w2"] == pytest.approx(rich["w2"], abs=most_missed * rich["w2"] + 2 * general["w2_se"])
+
+
+@pytest.mark.parametrize(("slow", "d", "h"), [(1e-3, 1000, 0.5), (0.03, 200, 0.25)])
+def test_one_slow_direction_among_many_is_noticed(slow, d, h):
+    eigenvalues, axis = np.append(slow, np.linspace(1, 10, d - 1)), np.full(d, d**-0.5)
+
+    def mirror(x):
+        return x - 2 * np.outer(x @ axis, axis)
+
+    target = python_target(
+        lambda d: SimpleNamespace(m=1, L=10, grad=lambda x: mirror(eigenvalues * mirror(x)))
+    )
+    assert "lengthen burn_in" in InMemory(target, d, h, "ub").estimate()["P"]["note"]
+
+
 def test_the_last_features_report_what_they_add():
     sharp = InMemory(PRODUCT | {"sharpness": 5}, 2000, 1.0, "baoab").estimate()["P"]
     mild = InMemory(PRODUCT | {"sharpness": 0.2}, 2000, 1.0, "baoab").estimate()["P"]

@@ -118,7 +118,7 @@ def test_a_cell_that_raises_is_recorded_and_retried(client, store, tmp_path):
 
     def build(d):
         def grad(x):
-            if d == 4 and len(x) > 4 and broken.exists():
+            if d == 4 and len(x) == 24 and broken.exists():  # all levels of a tile
                 raise KeyError("no such row")
             return 1.0 * x
 
@@ -171,9 +171,35 @@ def test_an_edited_model_is_refused(store, tmp_path):
         ubusweep.run(study(target=python_target(f"{file}:build")), store)
 
 
+@pytest.mark.parametrize("d", [1, 64])
+def test_a_model_that_changed_only_near_its_mode_is_refused(store, d):
+    def bent(width):
+        return study([d], target=model(L=10, grad=lambda x: x - 30 + np.clip((x - 30) / width, -1, 1)))
+
+    prepare_store(bent(1.0), store)
+    prepare_store(bent(1.0), store)
+    with pytest.raises(InputError, match="gradient at a test point"):
+        prepare_store(bent(0.9), store)
+
+
+def test_an_edited_module_is_refused(store, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (file := tmp_path / "edited_module.py").write_text("from models import dense_gaussian as build\n")
+    prepare_store(study(target=python_target("edited_module:build")), store)
+    file.write_text(file.read_text() + "SCALE = 2\n")
+    with pytest.raises(InputError, match="content of the target's file"):
+        prepare_store(study(target=python_target("edited_module:build")), store)
+
+
+def unseeded(d):
+    scale = np.random.default_rng().uniform(1, 2)
+    return SimpleNamespace(m=1, L=2, grad=lambda x: scale * x)
+
+
 @pytest.mark.parametrize(
     ("asked", "message"),
     [
+        ({"target": python_target(unseeded)}, "seed its random numbers"),
         ({"target": model(grad=lambda x: x[:, 0])}, "grad gave shape"),
         ({"d": [10**8], "chains": 1000}, "of memory"),
         ({"d": [10**6], "h": [0.001], "seeds": 1000, "keep": "all"}, "free: lower"),

@@ -73,6 +73,7 @@ def in_place(x):
         ({"grad": lambda x: x / np.linalg.norm(x)}, "that row alone"),
         ({"grad": in_place}, "must not change its argument"),
         ({"grad": lambda x: 1 / 0}, "ZeroDivisionError"),
+        ({"grad": lambda x: -x}, "-∇ log p"),
         ({"grad": None}, "needs a function grad"),
         ({"m": 2}, "m = 2 must not exceed its L = 1"),
         ({"L": None}, "L must be a positive number"),

@@ -28,6 +28,18 @@ def measured_relaxation(between_halves: float, within_run: float, time: float) -
     return time / float(np.interp(between_halves / within_run, _WANDER, _LENGTHS))
 
 
+def slowest_curvature(positions: Array, gradients: Array) -> float:
+    """The curvature along which the seeds' mean positions, the rows, differ most.
+
+    A slow direction stands out there, however many fast ones there are and however it is turned.
+    """
+    positions, gradients = positions - positions.mean(axis=0), gradients - gradients.mean(axis=0)
+    spreads, combinations = np.linalg.eigh(positions @ positions.T)
+    if not spreads[-1] > 0:
+        return math.inf
+    return float((combinations[:, -1] @ positions) @ (combinations[:, -1] @ gradients) / spreads[-1])
+
+
 def transient(relaxation: float, burn_in: float, time: float) -> float:
     """The share of the variance that chains from one point still lack, on average over the run."""
     if math.isinf(relaxation):

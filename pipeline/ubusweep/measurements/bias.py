@@ -13,6 +13,7 @@ from ubusweep.estimators import mixing
 from ubusweep.estimators.dual import Solution, System, remove_linear_terms, solve
 from ubusweep.estimators.features import features_for
 from ubusweep.estimators.features.base import Basis
+from ubusweep.estimators.features.general import G, Y
 from ubusweep.estimators.jackknife import MIN_SEEDS, function_of_means
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.measurements.base import (
@@ -43,6 +44,7 @@ _MAX_TRANSIENT = 0.005
 _MAX_ASYMMETRY = 0.25
 _LINEARISATION_DOUBT = 0.4  # the spread of `Basis.linearised` over schemes, against exact answers
 _MISSED_WITH_O = 3  # a bias in v alone is the hardest for few features to fit
+_SEEDS_FOR_MIXING = 8
 _MAX_OUTSIDE = 1e-6
 
 
@@ -106,15 +108,19 @@ class Bias(Measurement):
         kind = record_type(self._basis, self.problem.d)
         parts: dict[str, list[Array]] = {name: [] for name in kind.names or () if name != "vectors"}
         total: Any = 0
+        means: list[Array] = []
         for block in records():
             fields = np.ascontiguousarray(block).view(kind)[:, 0]
             total = total + fields["vectors"].sum(axis=0)
             for name, part in parts.items():
                 part.append(fields[name].copy())
+            if self._basis.mixing is not None:
+                means += [seed[[Y, G]] for seed in fields["vectors"][: _SEEDS_FOR_MIXING - len(means)]]
         others = max(sum(map(len, parts["gaps"])) - 1, 1)
         if self._basis.mixing is not None:
             vectors = (np.ascontiguousarray(block).view(kind)[:, 0]["vectors"] for block in records())
             parts["cross"] = [own @ (total - own).swapaxes(1, 2) / others for own in vectors]
+            parts["slowest"] = [np.array([mixing.slowest_curvature(*np.swapaxes(means, 0, 1))])]
         return {name: np.concatenate(part) for name, part in parts.items()}
 
     def estimate(self, records: Records) -> Values:
@@ -125,7 +131,7 @@ class Bias(Measurement):
         upper = function_of_means(coupling_distance, fields["gaps"][:, metric])
         result: Values = {"verdict": "unresolved", "w2_upper": upper.value}
         time = self.problem.duration(self.point.scheme)
-        relaxation = relaxation_seen(self.problem, fields["wander"], time)
+        relaxation = relaxation_seen(self.problem, fields["wander"], time, *fields.get("slowest", ()))
         transient = mixing.transient(relaxation, self.problem.burn_in, time)
         if upper.seeds < MIN_SEEDS:
             return result | {"note": f"an error bar needs at least {MIN_SEEDS} seeds"}

@@ -9,7 +9,7 @@ from ubusweep.estimators.batch import Batch, part_boundaries
 from ubusweep.kernels.sums import position_moments
 from ubusweep.measurements.base import per_seed
 from ubusweep.metrics import Array
-from ubusweep.study.problem import Problem
+from ubusweep.study.problem import Problem, relaxation_time
 
 NOT_STATIONARY = "the reference chains had not forgotten their start: lengthen burn_in and time"
 _MAX_MISSING_VARIANCE = 0.005
@@ -45,10 +45,13 @@ class Wander:
         )
 
 
-def relaxation_seen(problem: Problem, wander: Array, time: float) -> float:
+def relaxation_seen(problem: Problem, wander: Array, time: float, curvature: float = math.inf) -> float:
     """From the seeds' `Wander.records`. A stated m is not trusted, and a proved one may be pessimistic."""
     between_halves, within_run = wander.mean(axis=0)
     relaxation = max(mixing.measured_relaxation(between_halves, within_run, time), 2 / problem.gamma)
+    if curvature < problem.L:  # one that the run has shown
+        slowest = relaxation_time(curvature, problem.gamma, problem.c) if curvature > 0 else math.inf
+        relaxation = max(relaxation, slowest)
     return min(relaxation, problem.relaxation_time) if problem.constants["m"][1] == "proved" else relaxation
 
 

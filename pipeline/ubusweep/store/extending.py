@@ -44,12 +44,9 @@ def check_problem(store: Store, problem: Problem) -> None:
                 getattr(stored, name),
                 getattr(problem, name),
             )
-    if not np.allclose(stored.probe, problem.probe, rtol=1e-10, atol=0):
-        _refuse(
-            store,
-            f"the target's gradient at a test point for d = {problem.d}",
-            stored.probe[0],
-            problem.probe[0],
+    if not stored.has_gradient_of(problem):
+        raise InputError(
+            f"{store.path} holds another study: the gradient at a test point differs for d = {problem.d}"
         )
 
 

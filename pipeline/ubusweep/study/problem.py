@@ -58,7 +58,7 @@ class Problem:
     constants: dict[str, tuple[float, str]]
     convex: bool
     separable: bool
-    probe: list[float]
+    probe: dict[str, list[float]]
     gamma: float
     c: float
     time: float
@@ -81,6 +81,15 @@ class Problem:
     @property
     def L(self) -> float:
         return self.constants["L"][0]
+
+    def has_gradient_of(self, other: "Problem") -> bool:
+        """The mode is only found to about six digits, so values near it are compared more loosely."""
+        return all(
+            math.isclose(mine, theirs, rel_tol=1e-4 if place == "mode" else 1e-10)
+            or math.isnan(mine + theirs)
+            for place, sizes in self.probe.items()
+            for mine, theirs in zip(sizes, other.probe[place], strict=True)
+        )
 
     @property
     def relaxation_time(self) -> float:

@@ -4,12 +4,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ubusweep.errors import InputError
 from ubusweep.measurements import pose_problem
 from ubusweep.store.cells import State, cell_states, wanted_cells
 from ubusweep.store.extending import check_problem, check_study, extended
 from ubusweep.store.root import PathLike, Store
 from ubusweep.study.cells import Point
 from ubusweep.study.problem import Problem
+from ubusweep.study.resolve import resolve
 from ubusweep.study.spec import Study
 from ubusweep.sweep.job import one_blas_thread
 from ubusweep.sweep.resources import peak_memory, require_buildable
@@ -33,7 +35,11 @@ def pose_all(study: Study, dimensions: list[int]) -> Problems:
     for d in reversed(dimensions):
         require_buildable(study.build_target(d))
     with one_blas_thread():
-        return {d: pose_problem(study, study.build_target(d)) for d in dimensions}
+        problems = {d: pose_problem(study, study.build_target(d)) for d in dimensions}
+        smallest = problems[min(dimensions)]
+        if smallest.probe and not smallest.has_gradient_of(resolve(study, study.build_target(smallest.d))):
+            raise InputError("[target] the factory builds another model each time: seed its random numbers")
+    return problems
 
 
 def intend(

@@ -60,7 +60,9 @@ def _evaluate(name: str, function: Function, x: Array, shape: tuple[int, ...]) -
     return np.array(result)
 
 
-def check_gradient(grad: Function, potential: Function | None, centre: Array, scale: float) -> None:
+def check_gradient(
+    grad: Function, potential: Function | None, centre: Array, scale: float, convex: bool
+) -> None:
     """Try the model at points about `scale` from the centre in each coordinate."""
     d = len(centre)
     random = np.random.default_rng(0)
@@ -69,6 +71,8 @@ def check_gradient(grad: Function, potential: Function | None, centre: Array, sc
     alone = _evaluate("grad", grad, x[1:2], (1, d))
     if np.linalg.norm(alone[0] - g[1]) > 1e-6 * np.linalg.norm(g[1]):
         raise InputError("[target] grad must give each row a result that depends on that row alone")
+    if convex and np.sum((g - g.mean(axis=0)) * (x - x.mean(axis=0))) < 0:
+        raise InputError("[target] grad falls as x rises, although m > 0: it must be ∇f, which is -∇ log p")
     if potential is None:
         return
     # A random direction sees every coordinate's error; the gradient's own would miss some and dwarf others.

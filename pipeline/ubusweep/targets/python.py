@@ -33,6 +33,17 @@ class FactoryFile(NamedTuple):
         return _named_function(_execute(self.path, self.source), self.name)(d)
 
 
+class FactoryModule(NamedTuple):
+    """A module that the workers import for themselves, with its file's content when it was named."""
+
+    path: str
+    name: str
+    source: bytes
+
+    def __call__(self, d: int) -> Any:
+        return _named_function(importlib.import_module(self.path), self.name)(d)
+
+
 @cache
 def _execute(path: str, source: bytes) -> ModuleType:
     module = ModuleType("ubusweep_model_" + hashlib.sha256(path.encode() + source).hexdigest()[:16])
@@ -60,7 +71,7 @@ class Python(Target):
 
     kind = "python"
     path_keys = ("factory",)
-    factory: InstanceOf[FactoryFile] | Callable[[int], Any]
+    factory: InstanceOf[FactoryFile] | InstanceOf[FactoryModule] | Callable[[int], Any]
 
     @field_validator("factory", mode="before")
     @classmethod
@@ -74,9 +85,11 @@ class Python(Target):
             if place.endswith(".py"):
                 return FactoryFile(str(Path(place).resolve()), name, Path(place).read_bytes())
             module = importlib.import_module(place)
+            source = Path(inspect.getfile(module)).read_bytes()
         except Exception as error:
             raise ValueError(f"{place!r} cannot be loaded: {error}") from None
-        return _named_function(module, name)
+        _named_function(module, name)
+        return FactoryModule(place, name, source)
 
     @cached_property
     def model(self) -> Any:
@@ -116,7 +129,7 @@ class Python(Target):
     def check(self) -> None:
         scale = self.constants["L"].value ** -0.5
         start = read_mode(self.model, self.d)
-        check_gradient(*self._functions, np.zeros(self.d) if start is None else start, scale)
+        check_gradient(*self._functions, np.zeros(self.d) if start is None else start, scale, self.convex)
 
     @cached_property
     def mode(self) -> Array:
@@ -136,7 +149,7 @@ class Python(Target):
 
     def identity(self) -> dict[str, Any]:
         """A function that has no file of its own is known by its name and, in a store, by its values."""
-        if isinstance(self.factory, FactoryFile):
+        if isinstance(self.factory, FactoryFile | FactoryModule):
             name, source = f"{Path(self.factory.path).name}:{self.factory.name}", self.factory.source
             digest = hashlib.sha256(source.replace(b"\r\n", b"\n")).hexdigest()
             return {"kind": self.kind, "factory": name, "file_sha256": digest}

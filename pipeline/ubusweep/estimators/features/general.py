@@ -1,7 +1,7 @@
 """Features for any target, from its gradient alone. They cost a few gradients a draw, and O(d) besides.
 
-With y = x - mode, g = ∇f, H its derivative and z a fixed vector of signs, the base vectors are v, y, g, Hv,
-Hg, H'[v,v], H'[z,z] and H''[v,v,v], all by differences of gradients.
+Here y = x - mode, g = ∇f, H is its derivative, and z is a fixed velocity whose coordinates are ±√c. The last
+features are f a short flight away, which see a sharp bend that derivatives at x pass by.
 """
 
 import numpy as np
@@ -12,51 +12,56 @@ from ubusweep.estimators.ladder import FINE, Ladder
 from ubusweep.metrics import Array
 from ubusweep.targets import Target
 
-V, Y, G, HV, HG, TVV, TZZ, QVVV = VECTORS = range(8)
-# Each feature's gradient in v and in x, as {base vector: multiple}, and whether it is in the core.
-_FEATURES: dict[str, tuple[dict[int, int], dict[int, int], bool]] = {
-    "v·v": ({V: 2}, {}, True),
-    "v·y": ({Y: 1}, {V: 1}, True),
-    "y·y": ({}, {Y: 2}, True),
-    "v·g": ({G: 1}, {HV: 1}, True),
-    "g·g": ({}, {HG: 2}, True),
-    "v·Hv": ({HV: 2}, {TVV: 1}, True),
-    "H'[v,v,v]": ({TVV: 3}, {QVVV: 1}, False),
-    "z·Hz": ({}, {TZZ: 1}, False),
-    "f": ({}, {G: 1}, True),
-}
-_INNER_PRODUCTS = (V, V), (V, Y), (Y, Y), (V, G), (G, G), (V, HV), (V, TVV)  # the first features' values
-_MIXING = np.array(
-    [[[part.get(vector, 0) for vector in VECTORS] for part in parts[:2]] for parts in _FEATURES.values()],
-    float,
-)
-# Added to G, so that a combination which nearly vanishes cannot magnify the error of a difference.
+# The base vectors: v, y, g, Hv, Hg, H'[v,v], g at x ± tv, and the sum of g at x ± tz.
+V, Y, G, HV, HG, TVV, AHEAD, BEHIND, ASIDE = VECTORS = range(9)
+_INNER_PRODUCTS = (V, V), (V, Y), (Y, Y), (V, G), (G, G), (V, HV)  # the first features
+_POTENTIALS = [G, AHEAD, BEHIND, ASIDE]  # the rest: f at the points where those gradients are taken
+_CORE = len(_INNER_PRODUCTS) + 1
+# A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
+
+
+def _mixing(flight: float) -> Array:
+    """Each feature's gradient in v and in x, from {base vector: multiple}."""
+    gradients: list[tuple[dict[int, float], dict[int, float]]] = [
+        ({V: 2}, {}),  # v·v
+        ({Y: 1}, {V: 1}),  # v·y
+        ({}, {Y: 2}),  # y·y
+        ({G: 1}, {HV: 1}),  # v·g
+        ({}, {HG: 2}),  # g·g
+        ({HV: 2}, {TVV: 1}),  # v·Hv
+        ({}, {G: 1}),  # f(x)
+        ({AHEAD: flight}, {AHEAD: 1}),  # f(x + tv)
+        ({BEHIND: -flight}, {BEHIND: 1}),  # f(x - tv)
+        ({}, {ASIDE: 1}),  # f(x + tz) + f(x - tz)
+    ]
+    return np.array([[[part.get(vector, 0.0) for vector in VECTORS] for part in pair] for pair in gradients])
 
 
 class GeneralFeatures(Features):
     def __init__(self, target: Target, ladder: Ladder, c: float, h: float) -> None:
         super().__init__(ladder, c, h)
         self._target, self._L = target, target.constants["L"].value
-        # A time short enough to resolve whatever the step can, and long enough for a third difference.
-        self._time = min(0.02 / np.sqrt(c * self._L), h / 2)
-        self._nudge = np.random.default_rng(0).choice([-1.0, 1.0], target.d) * np.sqrt(c) * self._time
+        self._flight = 0.5 / np.sqrt(c * self._L)
+        self._instant = min(self._flight / 50, h / 2)  # short enough to resolve whatever the step can
+        self._aside = np.random.default_rng(0).choice([-1.0, 1.0], target.d) * np.sqrt(c) * self._flight
+        self._mixing = mixing = _mixing(self._flight)
         ratio = self._L / max(target.constants["m"].value, self._L / 1e4)
         self.basis = Basis(
             groups=1,
-            size=len(_FEATURES),
-            core=[core for _, _, core in _FEATURES.values()],
-            positional=[not in_v for in_v, _, _ in _FEATURES.values()],
+            size=len(mixing),
+            core=[index < _CORE for index in range(len(mixing))],
+            positional=[not in_v.any() for in_v, _ in mixing],
             missed=2e-4 * float(np.log(ratio)) ** 2,  # the most, on Gaussians, that these powers of H missed
             linearised=0.65,
-            missed_per_gain=4,
-            mixing=_MIXING.tolist(),
+            missed_per_gain=2,
+            mixing=mixing.tolist(),
         )
 
     def reset(self, seeds: int) -> None:
         levels, d = len(self.ladder.levels), self._target.d
         self.totals = {
-            "features": np.zeros((seeds, 2, levels, 1, len(_FEATURES))),
+            "features": np.zeros((seeds, 2, levels, 1, self.basis.size)),
             "products": np.zeros((seeds, levels, len(VECTORS), len(VECTORS))),
             "states": np.zeros((seeds, 2, levels, 2, d)),
             "vectors": np.zeros((seeds, len(VECTORS), d)),
@@ -65,33 +70,39 @@ class GeneralFeatures(Features):
     def _grad(self, x: Array) -> Array:
         return self._target.grad(x.reshape(-1, x.shape[-1])).reshape(x.shape)
 
-    def _fill(self, base: Array, v: Array, x: Array) -> Array:
-        """Write the base vectors, and give each seed's sum of z·Hz."""
-        t, step, g = self._time, self._time * v, self._grad(x)
-        base[V], base[Y], base[G] = v, x - self._target.mode, g
+    def _potential_slopes(self, v: Array, x: Array) -> list[Array]:
+        flown, aside = self._flight * v, self._grad(x + self._aside) + self._grad(x - self._aside)
+        return [self._grad(x), self._grad(x + flown), self._grad(x - flown), aside]
+
+    def _fill(self, base: Array, v: Array, x: Array) -> None:
+        base[V], base[Y] = v, x - self._target.mode
+        base[G], base[AHEAD], base[BEHIND], base[ASIDE] = self._potential_slopes(v, x)
+        t, step, g = self._instant, self._instant * v, base[G]
         ahead, behind = self._grad(x + step) - g, self._grad(x - step) - g
         base[HV], base[TVV] = (ahead - behind) / (2 * t), (ahead + behind) / t**2
-        base[QVVV] = (self._grad(x + 2 * step) - g - 3 * ahead - behind) / t**3
         base[HG] = (self._grad(x + 1e-5 / self._L * g) - g) * (self._L / 1e-5)
-        ahead, behind = self._grad(x + self._nudge) - g, self._grad(x - self._nudge) - g
-        base[TZZ] = (ahead + behind) / t**2
-        return np.asarray(((ahead - behind) @ self._nudge).sum(axis=1) / (2 * t**2))
+
+    def _potential_changes(self, one: Array, other: Array, base: Array, slopes: Array) -> list[Array]:
+        """Only differences in f matter: Simpson's rule, on the short way between two coupled states."""
+        dv, dx = one - other
+        ways = dx, dx + self._flight * dv, dx - self._flight * dv, dx
+        parts = zip(_POTENTIALS, slopes, self._potential_slopes(*(one + other) / 2), ways, strict=True)
+        return [np.einsum("snd,snd->s", base[k] + 4 * middle + end, way) / 6 for k, end, middle, way in parts]
 
     def add(self, batch: Batch, part: int) -> None:
         levels = len(self.ladder.levels)
-        # (level, seed, draw and chain, coordinate)
-        v, x = np.moveaxis(batch.states, 3, 2).reshape(2, levels, batch.seeds, -1, self._target.d)
-        base, midway = np.empty((len(VECTORS), *x.shape[1:])), self.ladder.sides.mean(axis=0)
+        # (level, v or x, seed, draw and chain, coordinate)
+        states = batch.states.transpose(1, 0, 3, 2, 4, 5).reshape(levels, 2, batch.seeds, -1, self._target.d)
+        base, midway = np.empty((len(VECTORS), *states.shape[2:])), self.ladder.sides.mean(axis=0)
         flat = base.reshape(len(VECTORS), batch.seeds, -1).swapaxes(0, 1)
         for level in sorted(range(levels), key=lambda level: level != FINE):
-            curvature = self._fill(base, v[level], x[level])
+            self._fill(base, *states[level])
             if level == FINE:
-                fine_gradient, potential = base[G].copy(), np.zeros(batch.seeds)
-            else:  # only differences in f matter: Simpson's rule, on the short way from the fine chain
-                slope = fine_gradient + 4 * self._grad((x[level] + x[FINE]) / 2) + base[G]
-                potential = np.einsum("snd,snd->s", slope, x[level] - x[FINE]) / 6
+                fine_slopes, potentials = base[_POTENTIALS], [np.zeros(batch.seeds)] * len(_POTENTIALS)
+            else:
+                potentials = self._potential_changes(states[level], states[FINE], base, fine_slopes)
             products, sums = flat @ flat.swapaxes(1, 2), base.sum(axis=2).swapaxes(0, 1)
-            values = [products[:, a, b] for a, b in _INNER_PRODUCTS] + [curvature, potential]
+            values = [products[:, a, b] for a, b in _INNER_PRODUCTS] + potentials
             self.totals["features"][:, part, level, 0] += np.transpose(values)
             self.totals["products"][:, level] += products
             self.totals["states"][:, part, level] += sums[:, [V, Y]]
@@ -99,9 +110,6 @@ class GeneralFeatures(Features):
 
     def sums(self, seed: int) -> Sums:
         features, products, states, vectors = (totals[seed] for totals in self.totals.values())
-        sides = np.tensordot(self.ladder.sides, products, 1)
-        # On a quadratic the higher derivatives are pure rounding, so theirs is scaled by a lower one.
-        sides[:, [TVV, TZZ], [TVV, TZZ]] += _RIDGE * self.c * self._L * sides[:, HV, HV, None]
-        gradients = mixed_products(_MIXING, sides[:, None])
+        gradients = mixed_products(self._mixing, np.tensordot(self.ladder.sides, products, 1)[:, None])
         np.einsum("cgkiki->cgki", gradients)[...] *= 1 + _RIDGE
         return Sums(features, gradients, 0.0, states, vectors)
