@@ -19,6 +19,7 @@ CASES = [
     ("product", "ubu", SMALL, STEPS),
     ("gradient only", "ubu", SMALL, STEPS),
     ("gaussian", "ubu", LARGE, STEPS),
+    ("gaussian", "ubu", LARGE, (0.16, 0.11, 0.08)),
     ("product", "ubu", LARGE, STEPS),
     ("gradient only", "ubu", LARGE, STEPS[:2]),
 ]
@@ -28,6 +29,14 @@ if __name__ == "__main__":
     for target, scheme, dimensions, steps in CASES:
         found = coverage(target, scheme, dimensions, steps, repeats)
         cells = (f"{covered:.0%}, {width:.1f}×" for covered, width in found.values())
-        rows.append([target, scheme, " and ".join(f"{d:,}" for d in dimensions), *cells])
+        rows.append(
+            [
+                target,
+                scheme,
+                " and ".join(f"{d:,}" for d in dimensions),
+                f"{min(steps)} to {max(steps)}",
+                *cells,
+            ]
+        )
         print(rows[-1], file=sys.stderr, flush=True)
-    print(markdown(["Target", "Scheme", "d", *found], rows))
+    print(markdown(["Target", "Scheme", "d", "h", *found], rows))
