@@ -49,7 +49,7 @@ def test_a_cancelled_job_is_replaced(slurm, tmp_path):
     [
         ({"partition": "absent"}, "sbatch: error: invalid partition specified: absent"),
         ({"memory": "9TB"}, "Memory specification can not be satisfied"),
-        ({"partition": "short"}, r"cannot start \(PartitionTimeLimit\)"),
+        ({"partition": "short"}, r"cannot start \(Partition(TimeLimit|Config)\)"),  # Slurm gives either
         ({"python": "/absent/python"}, r"(?s)ended \(FAILED\).*/absent/python: No such file"),
         ({"setup": ["echo loading", "sleep 600"], "connect_timeout": 0.5}, "(?s)with no worker.*loading"),
     ],

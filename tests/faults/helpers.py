@@ -18,7 +18,7 @@ def build(d):
     here = Path(__file__).parent
 
     def grad(x):
-        if len(x) >= 8:  # a tile of seeds, and none of the driver's checks
+        if len(x) in (8, 16, 24):  # levels of a tile of seeds, and none of the driver's checks
             with (here / f"calls-{os.getpid()}").open("a") as calls:
                 calls.write(".")
             if (here / "slow").exists():
