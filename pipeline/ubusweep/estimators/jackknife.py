@@ -10,6 +10,7 @@ from scipy.special import stdtrit
 from ubusweep.metrics import Array
 
 MIN_SEEDS = 3
+TOO_FEW_SEEDS = f"an error bar needs at least {MIN_SEEDS} seeds"
 
 
 class Estimate(NamedTuple):

@@ -14,7 +14,7 @@ from ubusweep.estimators.dual import Solution, System, remove_linear_terms, solv
 from ubusweep.estimators.features import features_for
 from ubusweep.estimators.features.base import Basis
 from ubusweep.estimators.features.general import G, Y
-from ubusweep.estimators.jackknife import MIN_SEEDS, function_of_means
+from ubusweep.estimators.jackknife import MIN_SEEDS, TOO_FEW_SEEDS, function_of_means
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.measurements.base import (
     Measurement,
@@ -134,7 +134,7 @@ class Bias(Measurement):
         relaxation = relaxation_seen(self.problem, fields["wander"], time, *fields.get("slowest", ()))
         transient = mixing.transient(relaxation, self.problem.burn_in, time)
         if upper.seeds < MIN_SEEDS:
-            return result | {"note": f"an error bar needs at least {MIN_SEEDS} seeds"}
+            return result | {"note": TOO_FEW_SEEDS}
         if transient > _MAX_TRANSIENT:
             return result | {"note": "the chains had not forgotten their start: lengthen burn_in and time"}
         result["w2_upper_se"] = upper.se

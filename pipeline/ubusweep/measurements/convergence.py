@@ -12,7 +12,7 @@ import xarray as xr
 
 from ubusweep import theory
 from ubusweep.estimators.batch import Batch
-from ubusweep.estimators.jackknife import MIN_SEEDS, leave_out_means
+from ubusweep.estimators.jackknife import MIN_SEEDS, TOO_FEW_SEEDS, leave_out_means
 from ubusweep.estimators.ladder import CHAIN, FINE, HALF, Ladder
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.kernels.sums import gap_moments
@@ -108,7 +108,7 @@ class Convergence(Measurement):
         gaps = np.einsum("mk,sdpk->smdp", NORMS, moments.reshape(-1, CURVE_DRAWS + 1, 2, 3))
         values: Values = {"distance": self._curves(coupling_distance(gaps.mean(axis=0)))}
         if len(gaps) < MIN_SEEDS:
-            return values | _unresolved(f"an error bar needs at least {MIN_SEEDS} seeds")
+            return values | _unresolved(TOO_FEW_SEEDS)
         se = np.sqrt((len(gaps) - 1) * coupling_distance(leave_out_means(gaps)[1:]).var(axis=0))
         return values | {"verdict": ["resolved"] * len(METRICS), "distance_se": self._curves(se)}
 

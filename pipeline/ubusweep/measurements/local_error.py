@@ -14,7 +14,7 @@ import xarray as xr
 from ubusweep import theory
 from ubusweep.chains import start_chains
 from ubusweep.estimators.batch import Batch
-from ubusweep.estimators.jackknife import MIN_SEEDS, function_of_means
+from ubusweep.estimators.jackknife import MIN_SEEDS, TOO_FEW_SEEDS, function_of_means
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import advance, assemble
 from ubusweep.measurements.base import (
@@ -160,7 +160,7 @@ class LocalError(Measurement):
             "systematic_share": self._systematic_share,
         }
         if len(moments) < MIN_SEEDS:
-            return result | _unresolved(f"an error bar needs at least {MIN_SEEDS} seeds")
+            return result | _unresolved(TOO_FEW_SEEDS)
         if beta.value <= beta.margin(0.99) + rounding:
             return result | _unresolved("beta is not told apart from 0")
         return result | {"verdict": "resolved", "beta": beta.root().value, "beta_se": beta.root().se}

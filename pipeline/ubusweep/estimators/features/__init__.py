@@ -11,7 +11,7 @@ from ubusweep.targets import Gaussian, Product, Target
 def features_for(target: Target, ladder: Ladder, c: float, h: float) -> Features:
     """The richest features that the target's structure allows."""
     if isinstance(target, Gaussian):
-        return QuadraticFeatures(target, ladder, c, h)
+        return QuadraticFeatures(target, ladder, c)
     if isinstance(target, Product):
-        return PooledFeatures(target, ladder, c, h)
+        return PooledFeatures(target, ladder, c)
     return GeneralFeatures(target, ladder, c, h)

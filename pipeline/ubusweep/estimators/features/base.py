@@ -55,8 +55,8 @@ class Features(ABC):
     basis: Basis
     totals: dict[str, Array]
 
-    def __init__(self, ladder: Ladder, c: float, h: float) -> None:
-        self.ladder, self.c, self.h = ladder, c, h
+    def __init__(self, ladder: Ladder, c: float) -> None:
+        self.ladder, self.c = ladder, c
 
     @abstractmethod
     def reset(self, seeds: int) -> None: ...

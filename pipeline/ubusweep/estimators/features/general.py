@@ -40,7 +40,7 @@ def _mixing(flight: float) -> Array:
 
 class GeneralFeatures(Features):
     def __init__(self, target: Target, ladder: Ladder, c: float, h: float) -> None:
-        super().__init__(ladder, c, h)
+        super().__init__(ladder, c)
         self._target, self._L = target, target.constants["L"].value
         self._flight = 0.5 / np.sqrt(c * self._L)
         self._instant = min(self._flight / 50, h / 2)  # short enough to resolve whatever the step can

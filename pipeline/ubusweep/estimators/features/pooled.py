@@ -29,8 +29,8 @@ def _sharpened(nodes: Array) -> Array:
 class PooledFeatures(Features):
     basis = Basis(1, len(DEGREES), CORE.tolist(), (DEGREES == 0).tolist(), missed=2e-4, linearised=0.25)
 
-    def __init__(self, target: Product, ladder: Ladder, c: float, h: float) -> None:
-        super().__init__(ladder, c, h)
+    def __init__(self, target: Product, ladder: Ladder, c: float) -> None:
+        super().__init__(ladder, c)
         self._grid = grid = pooled_grid(target.m, target.L, target.sharpness, target.shift)
         self._origins = grid.u[0] * math.sqrt(c), grid.x[0]
         self._scales = 1 / (grid.u[1] - grid.u[0]) / math.sqrt(c), 1 / (grid.x[1] - grid.x[0])

@@ -15,8 +15,8 @@ _MIXING = np.array([[[2, 0], [0, 0]], [[0, 1], [1, 0]], [[0, 0], [0, 2]]], float
 
 
 class QuadraticFeatures(Features):
-    def __init__(self, target: Gaussian, ladder: Ladder, c: float, h: float) -> None:
-        super().__init__(ladder, c, h)
+    def __init__(self, target: Gaussian, ladder: Ladder, c: float) -> None:
+        super().__init__(ladder, c)
         bins = (np.log(target.eigenvalues / target.m) / np.log(_GROUP_RATIO)).astype(np.intp)
         used = np.bincount(bins) > 0
         self._groups = (np.cumsum(used) - 1)[bins]
