@@ -4,11 +4,13 @@ Each function takes projections z, an array (outputs, examples) whose width is a
 replaces them by the derivatives of a loss. A chain's outputs are consecutive rows.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ubusweep.kernels.compiling import inline
-from ubusweep.kernels.elementary import exp, tanh
-from ubusweep.kernels.lanes import WIDTH, clip, fma, load, row, store
+from ubusweep.kernels.elementary import EXP_RANGE, exp, moderate_exp, tanh
+from ubusweep.kernels.lanes import WIDTH, clip, fma, load, row, splat, store
 from ubusweep.metrics import Array
 
 
@@ -20,16 +22,25 @@ def log_cosh_slopes(z: Array) -> None:
 
 
 @inline
-def softmax_slopes(z: Array, outputs: int) -> None:
-    """The loss is log(1 + Σ exp z): the first class has logit 0 and no row."""
+def _lower_logits(z: Array, first: int, last: int, start: int) -> Any:
+    """Subtract the largest logit of each example, and give the weight that its first class then has."""
+    top = clip(load(row(z, first), start), 0.0, np.inf)
+    for k in range(first + 1, last):
+        top = clip(load(row(z, k), start), top, np.inf)
+    for k in range(first, last):
+        store(row(z, k), start, clip(load(row(z, k), start) - top, -EXP_RANGE, 0.0))
+    return exp(0.0 - top)
+
+
+@inline
+def softmax_slopes(z: Array, outputs: int, bounds: Any) -> None:
+    """The loss is log(1 + Σ exp z): the first class has logit 0 and no row. Each chain has a bound on |z|."""
     for first in range(0, len(z), outputs):
+        moderate = bounds[first // outputs] < EXP_RANGE / 2
         for start in range(0, z.shape[1], WIDTH):
-            top = clip(load(row(z, first), start), 0.0, np.inf)
-            for k in range(first + 1, first + outputs):
-                top = clip(load(row(z, k), start), top, np.inf)
-            total = exp(0.0 - top)
+            total = splat(1.0) if moderate else _lower_logits(z, first, first + outputs, start)
             for k in range(first, first + outputs):
-                weight = exp(load(row(z, k), start) - top)
+                weight = moderate_exp(load(row(z, k), start))
                 store(row(z, k), start, weight)
                 total = total + weight
             share = 1.0 / total
@@ -45,7 +56,7 @@ def squared_error_slopes(z: Array, outputs: int, wanted: Array) -> None:
             error = 0.0 - load(row(wanted, 0), start)
             for k in range(first, first + outputs):
                 unit = tanh(load(row(z, k), start))
-                store(row(z, k), start, fma(0.0 - unit, unit, 1.0))
+                store(row(z, k), start, fma(unit * -1.0, unit, 1.0))
                 error = error + unit
             for k in range(first, first + outputs):
                 store(row(z, k), start, load(row(z, k), start) * error)

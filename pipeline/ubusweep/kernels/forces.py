@@ -1,17 +1,18 @@
 """The kinds of gradient that the stepping loop can use.
 
 A separable one is worked out lane by lane where it is needed, which is always at the x of the last kick.
-Any other is a C function that fills an array of gradients when the program says so.
+Any other fills an array of gradients when the program says so.
 """
 
 from typing import Any, NamedTuple
 
-from numba import types
+from numba import carray, types
 from numba.extending import intrinsic, overload
 
 from ubusweep.kernels.compiling import OPTIONS
 from ubusweep.kernels.elementary import tanh
 from ubusweep.kernels.lanes import fma, load, row
+from ubusweep.kernels.projections import Projected, fill_projected
 from ubusweep.metrics import Array
 
 SUCCESS = 0x600D  # not 0 or 1: a callback that is interrupted returns whatever was in a register
@@ -35,8 +36,15 @@ class LogCosh(NamedTuple):
     shift: float
 
 
+class Products(NamedTuple):
+    """The gradient of a `Projected` potential, for that many chains in each level."""
+
+    potential: Projected
+    chains: int
+
+
 class External(NamedTuple):
-    """A function of (levels, x, g, pitch, chains, d) that returns `SUCCESS`."""
+    """A C function of (levels, x, g, pitch, chains, d) that returns `SUCCESS`."""
 
     address: int
     chains: int
@@ -78,15 +86,22 @@ def _stored(field: Any, x: Any, stored: Any, lane: Any) -> Any:
 
 @overload(force, jit_options=_INLINED)
 def _force(field: Any, x: Any, stored: Any, lane: Any) -> Any:
-    return {Diagonal: _diagonal, LogCosh: _log_cosh, External: _stored}[field.instance_class]
+    return {Diagonal: _diagonal, LogCosh: _log_cosh}.get(field.instance_class, _stored)
+
+
+def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+    fill_projected(field.potential, carray(x, (levels, pitch)), carray(stored, (levels, pitch)), field.chains)
+    return SUCCESS
+
+
+def _call_out(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+    return _call(field.address, (levels, x, stored, pitch, field.chains, field.d))
+
+
+def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+    return SUCCESS
 
 
 @overload(refresh, jit_options=_INLINED)
 def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-    def call(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-        return _call(field.address, (levels, x, stored, pitch, field.chains, field.d))
-
-    def nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-        return SUCCESS
-
-    return call if field.instance_class is External else nothing
+    return {Products: _multiply, External: _call_out}.get(field.instance_class, _nothing)

@@ -16,6 +16,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from ubusweep.kernels.compiling import inline
+
 WIDTH = 16
 ALIGNMENT = 64
 
@@ -38,6 +40,14 @@ def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     raw = np.zeros(size + ALIGNMENT, np.uint8)
     start = -raw.ctypes.data % ALIGNMENT
     return raw[start : start + size].view(dtype).reshape(shape)
+
+
+@inline
+def aligned_empty(rows: int, columns: int) -> Any:
+    """In compiled code, a float64 array that starts on a cache line."""
+    raw = np.empty(rows * columns + ALIGNMENT // 8)
+    start = -np.intp(raw.ctypes.data) % ALIGNMENT // 8
+    return raw[start : start + rows * columns].reshape(rows, columns)
 
 
 def padded_length(length: int) -> int:
@@ -120,6 +130,12 @@ def _call_llvm(name: str) -> Callable[..., Any]:
 def fma(typer: Any, a: Any, b: Any, c: Any) -> Any:
     """a·b + c, with one rounding where the processor can."""
     return _common(a, b, c)(a, b, c), _call_llvm("llvm.fmuladd")
+
+
+@intrinsic
+def splat(typer: Any, a: Any) -> Any:
+    """One number in every lane."""
+    return Lanes(a)(a), lambda *arguments: _operands(*arguments)[0]
 
 
 @intrinsic

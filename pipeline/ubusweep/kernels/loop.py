@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.compiling import inline, kernel
-from ubusweep.kernels.forces import SUCCESS, Diagonal, External, LogCosh, force, refresh
+from ubusweep.kernels.forces import SUCCESS, Diagonal, External, LogCosh, Products, force, refresh
 from ubusweep.kernels.lanes import WIDTH, convert, fma, load, row, store
 from ubusweep.kernels.noise import derive_streams, fill_normals
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, STAGE
@@ -89,8 +89,13 @@ def _run_log_cosh(program: Any, arrays: Any, field: Any, lanes: int, first_draw:
 
 
 @kernel
+def _run_products(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> int:
+    return _run(program, arrays, field, lanes, first_draw)
+
+
+@kernel
 def _run_external(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> int:
     return _run(program, arrays, field, lanes, first_draw)
 
 
-LOOPS = {Diagonal: _run_diagonal, LogCosh: _run_log_cosh, External: _run_external}
+LOOPS = {Diagonal: _run_diagonal, LogCosh: _run_log_cosh, Products: _run_products, External: _run_external}

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.elementary import sin
-from ubusweep.kernels.lanes import ALIGNMENT, WIDTH, Lanes, load, row, store
+from ubusweep.kernels.lanes import WIDTH, Lanes, aligned_empty, load, row, store
 from ubusweep.metrics import Array
 
 BITS = 8
@@ -55,13 +55,6 @@ def _add_to_entries(typer: Any, table: Any, first: Any, second: Any, value: Any)
             builder.store(builder.fadd(builder.load(address, align=1), part), address, align=1)
 
     return types.void(table, types.intp, types.intp, value), emit
-
-
-@inline
-def _aligned_empty(rows: int, columns: int) -> Array:
-    raw = np.empty(rows * columns + ALIGNMENT // 8)
-    start = -np.intp(raw.ctypes.data) % ALIGNMENT // 8
-    return raw[start : start + rows * columns].reshape(rows, columns)
 
 
 @inline
@@ -124,8 +117,8 @@ def rough_gradient(x: Array, signs: NDArray[np.uint8], phases: Array, amplitude:
     `signs` has an even number of rows, at least one for each phase: w packed from the lowest bit, 1 for +1.
     """
     d, groups = x.shape[1], signs.shape[1]
-    tables, bins = _aligned_empty(groups, _CHAINS << BITS), _aligned_empty(groups, _CHAINS << BITS)
-    coordinates, space = _aligned_empty(groups, BITS * _CHAINS), _aligned_empty(1, _TERMS_PER_BATCH * _CHAINS)
+    tables, bins = aligned_empty(groups, _CHAINS << BITS), aligned_empty(groups, _CHAINS << BITS)
+    coordinates, space = aligned_empty(groups, BITS * _CHAINS), aligned_empty(1, _TERMS_PER_BATCH * _CHAINS)
     by_chain = coordinates.reshape(groups * BITS, _CHAINS)
     gradient = np.empty_like(x)
     for first in range(0, len(x), _CHAINS):

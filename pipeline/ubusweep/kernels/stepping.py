@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.forces import SUCCESS, External, SeparableForce
+from ubusweep.kernels.forces import SUCCESS, External, Products, SeparableForce
 from ubusweep.kernels.gradients import ArrayGradient
 from ubusweep.kernels.lanes import aligned_zeros, padded_length
 from ubusweep.kernels.loop import LOOPS
 from ubusweep.kernels.noise import seed_streams
 from ubusweep.kernels.program import GRADIENT, Program, assemble, state_rows
+from ubusweep.kernels.projections import Projected
 from ubusweep.metrics import Array
 
 _BLOCK = 768  # lanes times levels that run a whole program together; their rows fit in the L1 cache
@@ -26,7 +27,7 @@ class Ensemble:
     def __init__(
         self,
         coupling: Coupling,
-        gradient: SeparableForce | Callable[[Array], Array],
+        gradient: SeparableForce | Projected | Callable[[Array], Array],
         streams: Sequence[bytes],
         chains: int,
         coordinates: range,
@@ -47,7 +48,9 @@ class Ensemble:
         self.words = self._seed(streams, coordinates)
         self._normals = np.zeros((0, self._block), np.float32)
         if isinstance(gradient, SeparableForce):
-            self._field: SeparableForce | External = gradient
+            self._field: SeparableForce | Products | External = gradient
+        elif isinstance(gradient, Projected):
+            self._field = Products(gradient, len(streams) * chains)
         else:
             _, x, g = self.state[..., : self.lanes].reshape(3, len(self._rows), -1, len(coordinates))
             self._bound = ArrayGradient(gradient, x, g)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field, model_validator
 from threadpoolctl import threadpool_limits
 
+from ubusweep.kernels.projections import Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Record
 
@@ -56,7 +57,7 @@ class Target(Record):
         """`m` and `L`, which bound the Hessian, and `L1` and `L1s` where they are known without sampling."""
 
     @property
-    def gradient_function(self) -> Callable[[Array], Array]:
+    def gradient_function(self) -> Callable[[Array], Array] | Projected:
         """`grad` in the form that the stepping loop calls fastest."""
         return self.grad
 

@@ -4,20 +4,20 @@ import math
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BeforeValidator, StrictInt, model_validator
+from pydantic import BeforeValidator, StrictInt
 from threadpoolctl import threadpool_limits
 
 from ubusweep.kernels.lanes import padded, padded_length
-from ubusweep.kernels.projections import multinomial_gradient
+from ubusweep.kernels.projections import SOFTMAX, Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
-from ubusweep.targets.arrays import as_rows, check_size
 from ubusweep.targets.base import BoundedTarget, Constant
 from ubusweep.targets.columns import Layout
 from ubusweep.targets.dataset import DIGITS, Dataset, read_dataset
+from ubusweep.targets.tabulated import ProjectedTarget
 
 PathText = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Names = Annotated[
@@ -25,7 +25,7 @@ Names = Annotated[
 ]
 
 
-class Multinomial(BoundedTarget):
+class Multinomial(ProjectedTarget, BoundedTarget):
     """f(x) = m‖x‖²/2 - Σᵢ log softmax(uᵢ·x₁, ..., uᵢ·x_K)[yᵢ], where x holds the K classes' xₖ in turn.
 
     Every example is used. Its d/K predictors uᵢ are an intercept and random mixtures of the data's columns,
@@ -41,16 +41,13 @@ class Multinomial(BoundedTarget):
     decimal: Literal[".", ","] | None = None
     seed: Whole = 0
 
-    @model_validator(mode="after")
-    def _possible(self) -> Self:
+    def check_keys(self) -> None:
         classes, largest = self.dataset.classes, self.dataset.classes * (self.dataset.rank + 1)
         if self.d % classes or self.d > largest:
             raise ValueError(
                 f"d = {self.d} is impossible for {self.data}: with {classes} classes and {self.dataset.rank} "
                 f"independent columns, d must be a multiple of {classes} up to {largest}"
             )
-        check_size(self.kind, self.d, self.bytes_held)
-        return self
 
     @cached_property
     def dataset(self) -> Dataset:
@@ -85,8 +82,14 @@ class Multinomial(BoundedTarget):
         np.add.at(sums, self.dataset.labels, self.predictors)
         return sums
 
-    def grad(self, x: Array) -> Array:
-        return multinomial_gradient(as_rows(x, self.d), self._table, self._class_sums, self.m)
+    @cached_property
+    def _longest(self) -> float:
+        return float(np.linalg.norm(self.predictors, axis=1).max())
+
+    @property
+    def gradient_function(self) -> Projected:
+        classes, sums = self.dataset.classes, self._class_sums.ravel()
+        return Projected(SOFTMAX, self._table, self.m, units=classes, data=sums, longest=self._longest)
 
     def potential(self, x: Array) -> Array:
         from scipy.special import logsumexp
@@ -102,6 +105,6 @@ class Multinomial(BoundedTarget):
         Along a unit y that derivative is diag(q) - qpᵀ - pqᵀ, with q = (diag(p) - ppᵀ)y. Its squared
         Frobenius norm is at most ‖q‖²(1 + 2‖p‖²), and ‖q‖ ≤ min(1/2, 1 - ‖p‖²), so κ² = 1/2 will do.
         """
-        third = math.sqrt(2) * (self.L - self.m) * float(np.linalg.norm(self.predictors, axis=1).max())
+        third = math.sqrt(2) * (self.L - self.m) * self._longest
         values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
         return {name: Constant(value, "proved") for name, value in values.items()}

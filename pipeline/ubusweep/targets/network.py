@@ -3,20 +3,19 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
 
 import numpy as np
-from pydantic import model_validator
 
 from ubusweep.kernels.lanes import padded, padded_length
-from ubusweep.kernels.projections import network_gradient
+from ubusweep.kernels.projections import SQUARED_ERROR, Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Real, Whole
-from ubusweep.targets.arrays import TANH_CURVATURE, as_rows, check_size, squared_norm_bound, unit_directions
-from ubusweep.targets.base import Constant, Target
+from ubusweep.targets.base import Constant
+from ubusweep.targets.directions import TANH_CURVATURE, squared_norm_bound, unit_directions
+from ubusweep.targets.tabulated import ProjectedTarget
 
 
-class Network(Target):
+class Network(ProjectedTarget):
     """f(x) = λ‖x‖²/2 + β Σᵢ (Σₖ tanh(uᵢ·xₖ)/√width - yᵢ)²/2, where x holds `width` units xₖ in turn.
 
     There are 2d random unit inputs uᵢ, and yᵢ = ±1 is the sign of a random network of the same shape. The
@@ -31,8 +30,7 @@ class Network(Target):
     width: Count = 4
     seed: Whole = 0
 
-    @model_validator(mode="after")
-    def _possible(self) -> Self:
+    def check_keys(self) -> None:
         if self.m > self.L:
             raise ValueError(f"m = {self.m:g} must not exceed L = {self.L:g}")
         if self.prior <= 0:
@@ -42,8 +40,6 @@ class Network(Target):
             )
         if self.d % self.width:
             raise ValueError(f"d = {self.d} must be a multiple of the network's width, {self.width}")
-        check_size(self.kind, self.d, self.bytes_held)
-        return self
 
     @property
     def bytes_held(self) -> int:
@@ -99,9 +95,10 @@ class Network(Target):
         units = np.tanh(x.reshape(len(x), self.width, -1) @ self.inputs.T)
         return units.sum(axis=1) / math.sqrt(self.width)
 
-    def grad(self, x: Array) -> Array:
+    @property
+    def gradient_function(self) -> Projected:
         scale = self.noise_precision / self.width
-        return network_gradient(as_rows(x, self.d), self._table, self._wanted, self.prior, scale)
+        return Projected(SQUARED_ERROR, self._table, self.prior, scale, self.width, self._wanted)
 
     def potential(self, x: Array) -> Array:
         errors = self._outputs(x) - self.labels

@@ -8,8 +8,8 @@ import numpy as np
 
 from ubusweep.errors import InputError
 from ubusweep.metrics import Array
-from ubusweep.targets.arrays import MAX_BYTES
 from ubusweep.targets.columns import Layout, is_index, plain, split_columns
+from ubusweep.targets.tabulated import MAX_BYTES
 
 _USUAL_FEATURES = ("x", "data", "features")
 

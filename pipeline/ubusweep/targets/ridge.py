@@ -2,30 +2,24 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
 
 import numpy as np
-from pydantic import model_validator
 
 from ubusweep.kernels.lanes import padded_length
-from ubusweep.kernels.projections import ridge_gradient
+from ubusweep.kernels.projections import LOG_COSH, Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
-from ubusweep.targets.arrays import TANH_CURVATURE, as_rows, check_size, squared_norm_bound, unit_directions
 from ubusweep.targets.base import BoundedTarget, Constant
+from ubusweep.targets.directions import TANH_CURVATURE, squared_norm_bound, unit_directions
+from ubusweep.targets.tabulated import ProjectedTarget
 
 
-class Ridge(BoundedTarget):
+class Ridge(ProjectedTarget, BoundedTarget):
     """f(x) = m‖x‖²/2 + a Σ log cosh(wⱼ·x), over 2d random unit directions, with a‖W‖² ≤ L - m."""
 
     kind = "ridge"
 
     seed: Whole = 0
-
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        check_size(self.kind, self.d, self.bytes_held)
-        return self
 
     @property
     def bytes_held(self) -> int:
@@ -45,8 +39,9 @@ class Ridge(BoundedTarget):
         """a."""
         return (self.L - self.m) / squared_norm_bound(self._table, 2 * self.d)
 
-    def grad(self, x: Array) -> Array:
-        return ridge_gradient(as_rows(x, self.d), self._table, self.m, self.amplitude)
+    @property
+    def gradient_function(self) -> Projected:
+        return Projected(LOG_COSH, self._table, self.m, self.amplitude)
 
     def potential(self, x: Array) -> Array:
         z = x @ self.directions.T

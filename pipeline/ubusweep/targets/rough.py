@@ -3,22 +3,20 @@
 import math
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import model_validator
 
 from ubusweep.kernels.sign_sums import BITS, rough_gradient
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
-from ubusweep.targets.arrays import as_rows, check_size
-from ubusweep.targets.base import Constant, Target
+from ubusweep.targets.base import Constant
+from ubusweep.targets.tabulated import TabulatedTarget
 
 _STRENGTH = 0.2
 
 
-class Rough(Target):
+class Rough(TabulatedTarget):
     """f(x) = ‖x‖²/2 + a Σ cos(wₙ·x + θₙ), over N = d² random wₙ in {±1}^d, with a = 0.2·√(2/dN).
 
     As d grows L1 stays level and L1s grows as √d: it meets Paulin and Whalley's Assumption 2 but not 6.
@@ -27,11 +25,6 @@ class Rough(Target):
     kind = "rough"
 
     seed: Whole = 0
-
-    @model_validator(mode="after")
-    def _fits(self) -> Self:
-        check_size(self.kind, self.d, self.bytes_held)
-        return self
 
     @property
     def _packed_shape(self) -> tuple[int, int]:
@@ -64,7 +57,7 @@ class Rough(Target):
         )
 
     def grad(self, x: Array) -> Array:
-        return rough_gradient(as_rows(x, self.d), self._signs, self.phases, self.amplitude)
+        return rough_gradient(self.as_rows(x), self._signs, self.phases, self.amplitude)
 
     def potential(self, x: Array) -> Array:
         total = np.sum(x * x, axis=1) / 2

@@ -1,4 +1,4 @@
-"""What the families that hold large arrays share."""
+"""Tables of random unit directions."""
 
 import math
 
@@ -8,25 +8,8 @@ from threadpoolctl import threadpool_limits
 from ubusweep.kernels.lanes import padded_length
 from ubusweep.metrics import Array
 
-MAX_BYTES = 2**32
 TANH_CURVATURE = 4 / math.sqrt(27)
 """The largest |tanh''|."""
-
-
-def check_size(kind: str, d: int, bytes_held: int) -> None:
-    if bytes_held > MAX_BYTES:
-        raise ValueError(
-            f"d = {d} is too large for {kind}: its arrays would take {bytes_held / 2**30:,.2f} GiB, "
-            f"and the limit is {MAX_BYTES // 2**30} GiB"
-        )
-
-
-def as_rows(x: Array, d: int) -> Array:
-    """x as the compiled gradients need it. They check no bounds themselves."""
-    x = np.ascontiguousarray(x, np.float64)
-    if x.ndim != 2 or x.shape[1] != d:
-        raise ValueError(f"x must have shape (n, {d}), not {x.shape}")
-    return x
 
 
 def unit_directions(count: int, d: int, rng: np.random.Generator) -> Array:
