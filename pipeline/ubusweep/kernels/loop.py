@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.compiling import inline, kernel
-from ubusweep.kernels.forces import SUCCESS, Diagonal, External, LogCosh, Products, force, refresh
+from ubusweep.kernels.forces import SUCCESS, Diagonal, External, LogCosh, Products, force, refresh, source
 from ubusweep.kernels.lanes import WIDTH, convert, fma, load, row, store
 from ubusweep.kernels.noise import derive_streams, fill_normals
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, STAGE
@@ -25,15 +25,15 @@ def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes:
     (v_in, x_in, g_in, v_out, x_out), (start, stop) = rows, lanes
     first, coefficients = row(program.instructions, index)[3], row(program.coefficients, index)
     decay, drift, kick_v, kick_x = coefficients[0], coefficients[1], coefficients[2], coefficients[3]
-    sources, weights = row(program.term_rows, first), row(program.term_weights, first)
-    first_normals, first_weights = row(normals, sources[0]), (weights[0], weights[1])
+    normal_rows, weights = row(program.term_rows, first), row(program.term_weights, first)
+    first_normals, first_weights = row(normals, normal_rows[0]), (weights[0], weights[1])
     for lane in range(start, stop, WIDTH):
         v, x = load(v_in, lane), load(x_in, lane)
         g = force(field, x, g_in, lane)
         v, x = _add_noise(v * decay, fma(v, drift, x), first_normals, lane - start, first_weights)
         for term in range(1, terms):
             pair = weights[2 * term], weights[2 * term + 1]
-            v, x = _add_noise(v, x, row(normals, sources[term]), lane - start, pair)
+            v, x = _add_noise(v, x, row(normals, normal_rows[term]), lane - start, pair)
         store(v_out, lane, fma(g, kick_v, v))
         store(x_out, lane, fma(g, kick_x, x))
 
@@ -52,7 +52,8 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> 
                     instruction = row(program.instructions, index)
                     code, a, b = instruction[0], instruction[1], instruction[2]
                     if code == STAGE or code == RECORD:  # noqa: SIM109 - Numba searches a tuple in a loop
-                        v, x, g = row(state, a), row(state, levels + a), row(state, 2 * levels + a)
+                        v, x = row(state, a), row(state, levels + a)
+                        g = source(field, row(state, 2 * levels + a))
                         rows, terms = (v, x, g, v, x), instruction[4] - instruction[3]
                         if code == RECORD:
                             slot = b * capacity + draw

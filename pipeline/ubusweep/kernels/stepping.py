@@ -104,5 +104,8 @@ class Ensemble:
         if len(self._normals) < program.normal_rows:
             self._normals = aligned_zeros((program.normal_rows, self._block), np.float32)
         arrays = self.state.reshape(-1, self.pitch), self.words, self._normals, draws
-        if LOOPS[type(self._field)](program, arrays, self._field, self._padded, first) != SUCCESS:
+        status = LOOPS[type(self._field)](program, arrays, self._field, self._padded, first)
+        if isinstance(self._field, External):
+            self._bound.settle()
+        if status != SUCCESS:
             raise self._bound.failure()

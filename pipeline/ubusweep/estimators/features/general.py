@@ -4,6 +4,8 @@ Here y = x - mode, g = ∇f, H is its derivative, and z is a fixed velocity whos
 features are f a short flight away, which see a sharp bend that derivatives at x pass by.
 """
 
+from typing import Any
+
 import numpy as np
 
 from ubusweep.estimators.batch import Batch
@@ -19,6 +21,7 @@ _POTENTIALS = [G, AHEAD, BEHIND, ASIDE]  # the rest: f at the points where those
 _CORE = len(_INNER_PRODUCTS) + 1
 # A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
+_SIMPSON_EVERY = 8  # draws; on sharp targets this moved no estimate or error by 1e-4 of itself
 
 
 def _mixing(flight: float) -> Array:
@@ -45,6 +48,8 @@ class GeneralFeatures(Features):
         self._flight = 0.5 / np.sqrt(c * self._L)
         self._instant = min(self._flight / 50, h / 2)  # short enough to resolve whatever the step can
         self._aside = np.random.default_rng(0).choice([-1.0, 1.0], target.d) * np.sqrt(c) * self._flight
+        # With an O flow the chain strays further, and a sample of the corrections would double the error.
+        self._every = 1 if ladder.scheme.needs_antithetic else _SIMPSON_EVERY
         self._mixing = mixing = _mixing(self._flight)
         ratio = self._L / max(target.constants["m"].value, self._L / 1e4)
         self.basis = Basis(
@@ -82,12 +87,20 @@ class GeneralFeatures(Features):
         base[HV], base[TVV] = (ahead - behind) / (2 * t), (ahead + behind) / t**2
         base[HG] = (self._grad(x + 1e-5 / self._L * g) - g) * (self._L / 1e-5)
 
-    def _potential_changes(self, one: Array, other: Array, base: Array, slopes: Array) -> list[Array]:
-        """Only differences in f matter: Simpson's rule, on the short way between two coupled states."""
+    def _potential_changes(self, one: Array, other: Array, ends: Array, checked: Any) -> Array:
+        """Only differences in f matter, on the short way between two coupled states: (potential, seed).
+
+        `ends` sums the slopes at both. The trapezoid rule is nearly exact, so Simpson's correction to it is
+        taken at the `checked` samples only, and scaled up. That leaves no bias.
+        """
         dv, dx = one - other
-        ways = dx, dx + self._flight * dv, dx - self._flight * dv, dx
-        parts = zip(_POTENTIALS, slopes, self._potential_slopes(*(one + other) / 2), ways, strict=True)
-        return [np.einsum("snd,snd->s", base[k] + 4 * middle + end, way) / 6 for k, end, middle, way in parts]
+        ways = np.array([dx, dx + self._flight * dv, dx - self._flight * dv, dx])
+        changes = np.einsum("ksnd,ksnd->ks", ends, ways) / 2
+        if len(checked):
+            middle = self._potential_slopes(*(one[:, :, checked] + other[:, :, checked]) / 2)
+            bends = 2 * np.array(middle) - ends[:, :, checked]
+            changes += np.einsum("ksnd,ksnd->ks", bends, ways[:, :, checked]) * self._every / 3
+        return np.asarray(changes)
 
     def add(self, batch: Batch, part: int) -> None:
         levels = len(self.ladder.levels)
@@ -95,14 +108,17 @@ class GeneralFeatures(Features):
         states = batch.states.transpose(1, 0, 3, 2, 4, 5).reshape(levels, 2, batch.seeds, -1, self._target.d)
         base, midway = np.empty((len(VECTORS), *states.shape[2:])), self.ladder.sides.mean(axis=0)
         flat = base.reshape(len(VECTORS), batch.seeds, -1).swapaxes(0, 1)
+        numbers = np.repeat(np.arange(batch.first, batch.first + batch.size), batch.chains)
+        checked = np.flatnonzero(numbers % self._every == self._every // 2)
         for level in sorted(range(levels), key=lambda level: level != FINE):
             self._fill(base, *states[level])
             if level == FINE:
-                fine_slopes, potentials = base[_POTENTIALS], [np.zeros(batch.seeds)] * len(_POTENTIALS)
+                fine_slopes, potentials = base[_POTENTIALS], np.zeros((len(_POTENTIALS), batch.seeds))
             else:
-                potentials = self._potential_changes(states[level], states[FINE], base, fine_slopes)
+                ends = base[_POTENTIALS] + fine_slopes
+                potentials = self._potential_changes(states[level], states[FINE], ends, checked)
             products, sums = flat @ flat.swapaxes(1, 2), base.sum(axis=2).swapaxes(0, 1)
-            values = [products[:, a, b] for a, b in _INNER_PRODUCTS] + potentials
+            values = [products[:, a, b] for a, b in _INNER_PRODUCTS] + list(potentials)
             self.totals["features"][:, part, level, 0] += np.transpose(values)
             self.totals["products"][:, level] += products
             self.totals["states"][:, part, level] += sums[:, [V, Y]]
