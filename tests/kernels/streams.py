@@ -3,15 +3,18 @@
 import numba
 import numpy as np
 
-from ubusweep.kernels.lanes import row
-from ubusweep.kernels.noise import fill_normals
+from ubusweep.kernels import noise
+from ubusweep.kernels.lanes import WIDTH, row, store
 
 
 @numba.njit
 def _fill(words, normals):
     for pair in range(0, len(normals), 2):
         lanes = words.shape[1]
-        fill_normals(row(words, 0), lanes, row(normals, pair), row(normals, pair + 1), 0, lanes)
+        for lane in range(0, lanes, WIDTH):
+            one, other = noise.next_normals(row(words, 0), lanes, lane)
+            store(row(normals, pair), lane, one)
+            store(row(normals, pair + 1), lane, other)
 
 
 def next_normals(ensemble, count):

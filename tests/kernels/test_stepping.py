@@ -10,8 +10,9 @@ from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import advance, assemble
 from ubusweep.kernels.stages import plan_period
+from ubusweep.kernels.stepping import Ensemble
 from ubusweep.schemes import UBU, Level, Scheme
-from ubusweep.targets import Gaussian, Product, Ridge
+from ubusweep.targets import Gaussian, Multinomial, Network, Product, Ridge
 
 GAMMA, C = 1.7, 0.3
 SCHEMES = ["ubu", "bub", "baoab", "obabo", "aboba", "ee", "ub", "bu", "bubub", "abo", "oabaoab"]
@@ -143,14 +144,14 @@ def test_strong_order_is_as_declared(scheme):
 def test_gradients_are_counted_as_they_are_called(word):
     rows = []
 
-    class Counting(Ridge):
-        def grad(self, x):
-            rows.append(len(x))
-            return x
+    def counting(x):
+        rows.append(len(x))
+        return x
 
     ladder = Ladder(Scheme(word), 4)
     coupling = Coupling(ladder.levels, 0.1, GAMMA, C)
-    ensemble = start_chains(Counting(d=2), coupling, [bytes(16)], 1, range(2))
+    ensemble = Ensemble(coupling, counting, [bytes(16)], 1, range(2))
+    ensemble.place(0.0, 0.0)
     rows.clear()
     ensemble.run(assemble(coupling, advance(coupling, 3), repeats=2), ensemble.new_draws(0))
     assert sum(rows) == 6 * ladder.gradients_per_step
@@ -158,3 +159,15 @@ def test_gradients_are_counted_as_they_are_called(word):
 
 def test_the_usual_schemes_take_one_gradient_a_step():
     assert [Scheme(word).gradients_per_step for word in SCHEMES] == [1] * 8 + [2, 1, 2]
+
+
+@pytest.mark.parametrize("target", [Ridge(d=67), Network(d=21, width=3), Multinomial(d=30)], ids=str)
+@pytest.mark.parametrize("scheme", ["ubu", "obabo"])
+def test_compiled_products_see_each_level_and_chain(target, scheme):
+    coupling, states = Coupling(Ladder(Scheme(scheme), 4).levels, 0.3, GAMMA, C), []
+    for gradient in (target.gradient_function, target.grad):
+        ensemble = Ensemble(coupling, gradient, [bytes(16)], 9, range(target.d))
+        ensemble.place(0.0, target.mode)
+        ensemble.run(assemble(coupling, advance(coupling, 20)), ensemble.new_draws(0))
+        states.append(ensemble.current())
+    np.testing.assert_allclose(*states, rtol=0, atol=1e-12)

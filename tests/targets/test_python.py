@@ -1,3 +1,6 @@
+import gc
+import weakref
+
 import jax.numpy as jnp
 import numba
 import numpy as np
@@ -6,7 +9,11 @@ import pytest
 import ubusweep
 from models import dense_gaussian, model
 from ubusweep import InputError
-from ubusweep.targets import Product, Python
+from ubusweep.chains import start_chains
+from ubusweep.kernels.coupling import Coupling
+from ubusweep.kernels.program import advance, assemble
+from ubusweep.schemes import UBU, Level, parse_scheme
+from ubusweep.targets import Gaussian, Product, Python
 
 
 def target(d=5, **attributes):
@@ -37,7 +44,7 @@ def test_each_form_of_model_follows_the_built_in_targets_path(attributes, scheme
 def test_a_numba_gradient_is_called_from_compiled_code(monkeypatch):
     own = target(L=10, grad=jitted)
     own.check()
-    monkeypatch.setattr("ctypes.CFUNCTYPE", None)
+    monkeypatch.setattr("ubusweep.kernels.gradients._lender", lambda *_: None)
     assert np.isfinite(ubusweep.sample(own, 0.3, 50).x).all()
 
 
@@ -51,6 +58,53 @@ def fussy(x):
 def test_an_exception_in_the_gradient_reaches_the_caller(grad):
     with pytest.raises(ArithmeticError, match="too far"):
         ubusweep.sample(target(grad=grad), 0.5, 100_000)
+
+
+def test_a_failed_run_frees_its_arrays():
+    coupling = Coupling((Level(UBU),), 0.5, 2, 1)
+    ensemble = start_chains(target(grad=fussy), coupling, [bytes(16)], 1, range(5))
+    memory = weakref.ref(ensemble.state.base)
+    with pytest.raises(ArithmeticError):
+        ensemble.run(assemble(coupling, advance(coupling, 100_000)), ensemble.new_draws(0))
+    del ensemble
+    gc.collect()
+    assert memory() is None
+
+
+def kept_buffer():
+    buffers = {}
+    return lambda x: np.multiply(x, 1.0, out=buffers.setdefault(x.shape, np.empty(x.shape)))
+
+
+@pytest.mark.parametrize(
+    "grad",
+    [lambda x: x, kept_buffer(), np.asfortranarray, lambda x: np.repeat(x, 2, axis=1)[:, ::2]],
+    ids=["its argument", "a kept buffer", "by columns", "strided"],
+)
+@pytest.mark.parametrize("scheme", ["ubu", "baoab", "obabo", "ee"])
+@pytest.mark.parametrize(("d", "chains"), [(1, 1), (16, 1), (7, 3), (601, 2)])
+def test_a_result_may_lie_anywhere(grad, scheme, d, chains):
+    own = Python(d=d, factory=model(grad=grad, mode=0)["factory"])
+    settings = {"h": 0.3, "steps": 40, "chains": chains, "keep": "all", "scheme": scheme}
+    assert ubusweep.sample(own, **settings).equals(ubusweep.sample(Gaussian(d=d, L=1), **settings))
+
+
+def test_a_model_may_reuse_its_result_between_legs():
+    coupling, states = Coupling((Level(parse_scheme("baoab")),), 0.5, 2, 1), []
+    for interfere in (False, True):
+        own = target(grad=kept_buffer())
+        ensemble = start_chains(own, coupling, [bytes(16)], 8, range(5))
+        for _ in range(2):
+            ensemble.run(assemble(coupling, advance(coupling, 16)), ensemble.new_draws(0))
+            if interfere:
+                own.grad(np.ones((8, 5)))
+        states.append(ensemble.current())
+    np.testing.assert_array_equal(*states)
+
+
+def test_a_result_that_shrinks_is_refused_and_not_read():
+    with pytest.raises(ValueError, match=r"shape \(1, 5\) for x of shape \(8, 5\)"):
+        ubusweep.sample(target(grad=lambda x: x[:1] if len(x) == 8 else x), 0.5, 10, chains=8)
 
 
 def test_the_mode_is_found_from_the_gradient_alone():

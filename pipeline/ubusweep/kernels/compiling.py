@@ -4,7 +4,7 @@ import hashlib
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,10 @@ import numba
 from platformdirs import user_cache_path
 
 # No fastmath: the source alone fixes the order of operations, and so the bits.
-OPTIONS: dict[str, Any] = {"error_model": "numpy"}
+OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": True}
+# For code that makes no arrays. Counting references to them took a quarter of a Gaussian step, and would
+# leak them when a user's gradient raises.
+UNCOUNTED = OPTIONS | {"_nrt": False}
 
 
 def processor() -> str:
@@ -46,12 +49,15 @@ def _own_cache() -> Iterator[None]:
         numba.config.CACHE_DIR = previous
 
 
-def kernel(function: Callable[..., Any]) -> Any:
+def kernel(function: Callable[..., Any], options: dict[str, Any] = OPTIONS) -> Any:
     """Compile on first use, cache on disk, and run without the GIL. Call it with one set of types."""
     with _own_cache():
-        return numba.njit(nogil=True, cache=True, **OPTIONS)(function)
+        return numba.njit(nogil=True, cache=True, **options)(function)
 
 
-def inline(function: Callable[..., Any]) -> Any:
+def inline(function: Callable[..., Any], options: dict[str, Any] = OPTIONS) -> Any:
     """A piece of a kernel, compiled into its callers."""
-    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    return numba.njit(forceinline=True, no_cpython_wrapper=True, no_cfunc_wrapper=True, **options)(function)
+
+
+uncounted_kernel, uncounted_inline = (partial(each, options=UNCOUNTED) for each in (kernel, inline))

@@ -7,20 +7,22 @@ Any other fills an array of gradients when the program says so.
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import carray, types
-from numba.extending import intrinsic, overload
+from numba import carray
+from numba.extending import overload
 from numpy.typing import NDArray
 
-from ubusweep.kernels.compiling import OPTIONS
+from ubusweep.kernels.calls import call_c, call_python, numbers_of
+from ubusweep.kernels.compiling import UNCOUNTED, inline
 from ubusweep.kernels.elementary import tanh
 from ubusweep.kernels.lanes import WIDTH, fma, load, row
 from ubusweep.kernels.projections import Projected, fill_projected
 from ubusweep.metrics import Array
 
-SUCCESS = 0x600D  # not 0 or 1: a callback that is interrupted returns whatever was in a register
-_INLINED = OPTIONS | {"forceinline": True}
-_NUMBERS = types.CPointer(types.float64)
-EXTERNAL_SIGNATURE = types.intp(types.intp, _NUMBERS, _NUMBERS, types.intp, types.intp, types.intp)
+_INLINED = UNCOUNTED | {"forceinline": True}
+
+
+class CompiledFailure(Exception):
+    """A `Compiled` gradient raised something, which a C function cannot pass on."""
 
 
 class Diagonal(NamedTuple):
@@ -45,15 +47,23 @@ class Products(NamedTuple):
     chains: int
 
 
-class External(NamedTuple):
-    """A C function of (levels, x, g, pitch, chains, d) that returns `SUCCESS`.
-
-    If there is one level, it may put the `id` of a NumPy array in `lent`, to be read in place of g.
-    """
+class Compiled(NamedTuple):
+    """The address of a C function of (levels, x, g, pitch, chains, d) that returns whether it succeeded."""
 
     address: int
     chains: int
     d: int
+
+
+class Interpreted(NamedTuple):
+    """The `id` of a Python function of the number of levels.
+
+    If `size` is 0 it fills the stored gradients. Otherwise it returns an array of that many numbers and
+    keeps it alive, and `lent` holds that array's `id` while it is to be read in their place.
+    """
+
+    function: int
+    size: int
     lent: NDArray[np.intp]
 
 
@@ -61,7 +71,7 @@ SeparableForce = Diagonal | LogCosh
 
 
 def source(field: Any, stored: Any) -> Any:
-    """In compiled code, what `force` needs of a level whose row of stored gradients is given."""
+    """In compiled code, what `force` needs of a level: first of all, where its gradients lie."""
 
 
 def force(field: Any, x: Any, gradients: Any, lane: int) -> Any:
@@ -72,36 +82,15 @@ def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int) -> Any:
     """In compiled code, bring the stored gradients of the first levels up to date."""
 
 
-@intrinsic
-def _call(typer: Any, address: Any, arguments: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer = context.get_function_pointer_type(types.ExternalFunctionPointer(EXTERNAL_SIGNATURE, None))
-        unpacked = [builder.extract_value(values[1], index) for index in range(len(arguments))]
-        return builder.call(builder.inttoptr(values[0], pointer), unpacked)
-
-    return types.intp(address, types.Tuple(EXTERNAL_SIGNATURE.args)), emit
-
-
-@intrinsic
-def _numbers_of(typer: Any, identity: Any) -> Any:
-    """`PyArray_DATA` of the array with that `id`: the pointer that follows the header of every object."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        place = builder.add(values[0], values[0].type(object.__basicsize__))
-        return builder.load(builder.inttoptr(place, context.get_value_type(_NUMBERS).as_pointer()))
-
-    return _NUMBERS(identity), emit
-
-
 def _own_row(field: Any, stored: Any) -> Any:
-    return stored
+    return (stored,)
 
 
 def _lent_array(field: Any, stored: Any) -> Any:
     """A lent array has no padding, so its last few numbers are copied to the stored row."""
     if not field.lent[0]:
         return stored, stored, 0
-    numbers, size = _numbers_of(field.lent[0]), field.chains * field.d
+    numbers, size = numbers_of(field.lent[0]), field.size
     whole = size - size % WIDTH
     for lane in range(whole, size):
         stored[lane] = numbers[lane]
@@ -110,7 +99,7 @@ def _lent_array(field: Any, stored: Any) -> Any:
 
 @overload(source, jit_options=_INLINED)
 def _source(field: Any, stored: Any) -> Any:
-    return _lent_array if field.instance_class is External else _own_row
+    return _lent_array if field.instance_class is Interpreted else _own_row
 
 
 def _diagonal(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
@@ -122,7 +111,7 @@ def _log_cosh(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
 
 
 def _stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    return load(gradients, lane)
+    return load(gradients[0], lane)
 
 
 def _lent_or_stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
@@ -132,23 +121,35 @@ def _lent_or_stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
 
 @overload(force, jit_options=_INLINED)
 def _force(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    kinds = {Diagonal: _diagonal, LogCosh: _log_cosh, Products: _stored, External: _lent_or_stored}
-    return kinds[field.instance_class]
+    kinds = {Diagonal: _diagonal, LogCosh: _log_cosh, Interpreted: _lent_or_stored}
+    return kinds.get(field.instance_class, _stored)
+
+
+@inline
+def _fill_rows(field: Any, x: Any, stored: Any, shape: Any) -> None:
+    fill_projected(field.potential, carray(x, shape), carray(stored, shape), field.chains)
 
 
 def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-    fill_projected(field.potential, carray(x, (levels, pitch)), carray(stored, (levels, pitch)), field.chains)
-    return SUCCESS
+    _fill_rows(field, x, stored, (levels, pitch))
 
 
-def _call_out(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-    return _call(field.address, (levels, x, stored, pitch, field.chains, field.d))
+def _call_compiled(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+    if not call_c(field.address, (levels, x, stored, pitch, field.chains, field.d)):
+        raise CompiledFailure
+
+
+def _call_interpreted(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+    result = call_python(field.function, levels)
+    if field.size:
+        field.lent[0] = result
 
 
 def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-    return SUCCESS
+    pass
 
 
 @overload(refresh, jit_options=_INLINED)
 def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-    return {Products: _multiply, External: _call_out}.get(field.instance_class, _nothing)
+    kinds = {Products: _multiply, Compiled: _call_compiled, Interpreted: _call_interpreted}
+    return kinds.get(field.instance_class, _nothing)

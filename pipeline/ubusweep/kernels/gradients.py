@@ -1,18 +1,19 @@
-"""A gradient on arrays, from Python or from Numba, as a C function that the stepping loop can call."""
+"""A gradient on arrays, from Python or from Numba, in a form that the stepping loop can call."""
 
-import ctypes
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
 import numba
 import numpy as np
 
+from ubusweep.kernels.calls import C_SIGNATURE
 from ubusweep.kernels.compiling import OPTIONS
-from ubusweep.kernels.forces import EXTERNAL_SIGNATURE, SUCCESS, External
+from ubusweep.kernels.forces import Compiled, CompiledFailure, Interpreted
 from ubusweep.metrics import Array
 
-_DOUBLE = np.dtype(np.float64)
+Gradient = Callable[[Array], Array]
 
 
 @cache
@@ -25,9 +26,39 @@ def _wrap_jitted(grad: Any) -> Any:
                 gradients[level, :lanes].reshape(shape)[:] = grad(positions[level, :lanes].reshape(shape))
         except Exception:
             return 0
-        return SUCCESS
+        return 1
 
-    return numba.cfunc(EXTERNAL_SIGNATURE, **OPTIONS)(wrapper)
+    return numba.cfunc(C_SIGNATURE, **OPTIONS)(wrapper)
+
+
+def _filler(grad: Gradient, x: Array, g: Array) -> Callable[[int], None]:
+    d = x.shape[-1]
+    # Levels lie apart if their lanes are padded, and are then gathered by a copy on each call.
+    views: list[tuple[Array, ...]] = [(x[:levels], g[:levels]) for levels in range(len(x) + 1)]
+    views = [tuple(a.reshape(-1, d) if a.flags.c_contiguous else a for a in pair) for pair in views]
+
+    def fill(levels: int) -> None:
+        positions, gradients = views[levels]
+        if positions.ndim == 2:
+            gradients[...] = grad(positions)
+        else:
+            gradients[...] = grad(positions.reshape(-1, d)).reshape(gradients.shape)
+
+    return fill
+
+
+def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int], Array]:
+    shape, contiguous, double = x.shape, np.ascontiguousarray, x.dtype
+
+    def lend(levels: int) -> Array:
+        held[0] = None  # so that the next result can reuse memory that is in the cache
+        result = contiguous(grad(x), double)
+        if result.shape != shape:
+            raise ValueError(f"grad gave shape {result.shape} for x of shape {shape}")
+        held[0] = result
+        return result
+
+    return lend
 
 
 class ArrayGradient:
@@ -37,59 +68,25 @@ class ArrayGradient:
     before the next call, so the loop reads it where it lies.
     """
 
-    def __init__(self, grad: Callable[[Array], Array], x: Array, g: Array) -> None:
-        levels, chains, d = x.shape
-        # Levels lie apart if their lanes are padded, and are then gathered by a copy on each call.
-        views: list[tuple[Array, ...]] = [(x[:rows], g[:rows]) for rows in range(levels + 1)]
-        views = [tuple(a.reshape(-1, d) if a.flags.c_contiguous else a for a in pair) for pair in views]
-        failures: list[BaseException] = []
-        held: list[Array | None] = [None]
-        lent = np.zeros(1, np.intp)
-        slot, first, shape, contiguous = lent.data, x[0], (chains, d), np.ascontiguousarray
+    def __init__(self, grad: Gradient, x: Array, g: Array) -> None:
+        self._g, self._held, self._lent = g, list[Array | None]([None]), np.zeros(1, np.intp)
+        lends = len(x) == 1
+        self._function = _lender(grad, x[0], self._held) if lends else _filler(grad, x, g)
+        self.field = (
+            Compiled(_wrap_jitted(grad).address, *x.shape[1:])
+            if numba.extending.is_jitted(grad)
+            else Interpreted(id(self._function), x.size * lends, self._lent)
+        )
 
-        def fill(rows: int) -> int:
-            try:
-                positions, gradients = views[rows]
-                if positions.ndim == 2:
-                    gradients[...] = grad(positions)
-                else:
-                    gradients[...] = grad(positions.reshape(-1, d)).reshape(gradients.shape)
-            except BaseException as error:  # nothing can be raised through compiled code
-                failures.append(error)
-                return 0
-            return SUCCESS
-
-        def lend(rows: int) -> int:
-            try:
-                held[0] = None  # so that the next result can reuse memory that is in the cache
-                result = contiguous(grad(first), _DOUBLE)
-                if result.shape != shape:
-                    raise ValueError(f"grad gave shape {result.shape} for x of shape {shape}")
-                held[0], slot[0] = result, id(result)
-            except BaseException as error:
-                failures.append(error)
-                return 0
-            return SUCCESS
-
-        self._fill, self._failures, self._levels, self._held, self._g = fill, failures, levels, held, g
-        if numba.extending.is_jitted(grad):
-            address = _wrap_jitted(grad).address
-        else:  # declaring only the first argument saves converting the rest on every call
-            self._callback = ctypes.CFUNCTYPE(ctypes.c_ssize_t, ctypes.c_ssize_t)(
-                fill if levels > 1 else lend
-            )
-            address = ctypes.cast(self._callback, ctypes.c_void_p).value
-        self.field = External(address, chains, d, lent)
-
-    def settle(self) -> None:
-        """Copy a lent result to g, since a model may reuse its array before the loop goes on."""
-        if self._held[0] is not None:
-            self._g[0] = self._held[0]
-        self._held[0], self.field.lent[0] = None, 0
-
-    def failure(self) -> BaseException:
-        """Why the last call did not succeed. Compiled code loses its exception, so it is called again."""
-        if not self._failures:
-            self._fill(self._levels)
-        # With nothing caught, a signal arrived in the moment before the callback's `try`.
-        return self._failures.pop() if self._failures else KeyboardInterrupt()
+    @contextmanager
+    def in_use(self) -> Iterator[None]:
+        """Afterwards g is up to date, since a model may reuse a lent array before the loop goes on."""
+        try:
+            yield
+            if self._held[0] is not None:
+                self._g[0] = self._held[0]
+        except CompiledFailure:
+            self._function(len(self._g))  # from Python, it raises what was lost
+            raise
+        finally:
+            self._held[0], self._lent[0] = None, 0

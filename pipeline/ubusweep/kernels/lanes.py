@@ -217,3 +217,18 @@ def store(typer: Any, pointer: Any, start: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, pointer, arguments), align=1)
 
     return types.void(pointer, types.intp, Lanes(pointer.dtype)), emit
+
+
+@intrinsic
+def prefetch(typer: Any, pointer: Any, start: Any) -> Any:
+    """Ask for the float64 lanes at `start` to be brought into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word = ir.IntType(32)
+        address = builder.bitcast(_address(context, builder, pointer, arguments), cgutils.voidptr_t)
+        shape = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
+        for offset in range(0, 8 * WIDTH, ALIGNMENT):
+            builder.call(function, [builder.gep(address, [word(offset)]), word(0), word(3), word(1)])
+
+    return types.void(pointer, types.intp), emit

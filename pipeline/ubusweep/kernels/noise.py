@@ -80,15 +80,12 @@ def store_state(words: Any, pitch: int, lane: int, state: Any) -> None:
 
 
 @inline
-def fill_normals(words: Any, pitch: int, one: Any, other: Any, start: int, stop: int) -> None:
-    """Advance the streams of lanes start to stop, and write two rows of normals from their beginning."""
-    for lane in range(start, stop, WIDTH):
-        first, state = xoshiro(load_state(words, pitch, lane))
-        second, state = xoshiro(state)
-        store_state(words, pitch, lane, state)
-        a, b = normal_pair(first, second)
-        store(one, lane - start, a)
-        store(other, lane - start, b)
+def next_normals(words: Any, pitch: int, lane: int) -> Any:
+    """Advance the streams of the lanes from that one on, and give two normals of each."""
+    first, state = xoshiro(load_state(words, pitch, lane))
+    second, state = xoshiro(state)
+    store_state(words, pitch, lane, state)
+    return normal_pair(first, second)
 
 
 @inline

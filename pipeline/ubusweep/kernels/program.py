@@ -15,11 +15,11 @@ from ubusweep.metrics import Array
 
 # An instruction is (code, a, b, first term, last term):
 NOISE = 0  # fill rows b and b + 1 of the normals from stream a
-GRADIENT = 1  # of the first a rows of the state
+SIDE_STREAM = 1  # derive stream 1 from stream 0
 STAGE = 2  # on row a of the state
 RECORD = 3  # the same, but written to level b of the current draw
-NEXT_DRAW = 4
-SIDE_STREAM = 5  # derive stream 1 from stream 0
+GRADIENT = 4  # of the first a rows of the state. Lower codes treat each lane apart
+NEXT_DRAW = 5
 
 _PERIOD_STEPS = 16
 _PERIOD_GRADIENTS = 256  # planning takes time cubic in this

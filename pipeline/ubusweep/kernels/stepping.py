@@ -1,12 +1,13 @@
 """Coupled chains, as the arrays that the stepping loop works on."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.forces import SUCCESS, External, Products, SeparableForce
+from ubusweep.kernels.forces import Products, SeparableForce
 from ubusweep.kernels.gradients import ArrayGradient
 from ubusweep.kernels.lanes import aligned_zeros, padded_length
 from ubusweep.kernels.loop import LOOPS
@@ -47,14 +48,14 @@ class Ensemble:
         self.state = aligned_zeros((3, len(self._rows), self.pitch))
         self.words = self._seed(streams, coordinates)
         self._normals = np.zeros((0, self._block), np.float32)
-        if isinstance(gradient, SeparableForce):
-            self._field: SeparableForce | Products | External = gradient
-        elif isinstance(gradient, Projected):
+        self._field: Any = gradient
+        self._in_use: Callable[[], AbstractContextManager[None]] = nullcontext
+        if isinstance(gradient, Projected):
             self._field = Products(gradient, len(streams) * chains)
-        else:
+        elif not isinstance(gradient, SeparableForce):
             _, x, g = self.state[..., : self.lanes].reshape(3, len(self._rows), -1, len(coordinates))
-            self._bound = ArrayGradient(gradient, x, g)
-            self._field = self._bound.field
+            bound = ArrayGradient(gradient, x, g)
+            self._field, self._in_use = bound.field, bound.in_use
 
     def _seed(self, streams: Sequence[bytes], coordinates: range) -> Any:
         words = aligned_zeros((8, self.pitch), np.uint32)
@@ -75,7 +76,7 @@ class Ensemble:
 
     def bounded(self, scale: float = 1.0) -> bool:
         """Whether every velocity is within reach of a stationary law, or of a start `scale` times as wide."""
-        return bool(abs(self.state[0]).max() < self._speed_limit(scale))
+        return bool(max(self.state[0].max(), -self.state[0].min()) < self._speed_limit(scale))
 
     def runaways(self, scale: float = 1.0) -> Any:
         """Which (level, stream) are not."""
@@ -104,8 +105,5 @@ class Ensemble:
         if len(self._normals) < program.normal_rows:
             self._normals = aligned_zeros((program.normal_rows, self._block), np.float32)
         arrays = self.state.reshape(-1, self.pitch), self.words, self._normals, draws
-        status = LOOPS[type(self._field)](program, arrays, self._field, self._padded, first)
-        if isinstance(self._field, External):
-            self._bound.settle()
-        if status != SUCCESS:
-            raise self._bound.failure()
+        with self._in_use():
+            LOOPS[type(self._field)](program, arrays, self._field, self._padded, first)
