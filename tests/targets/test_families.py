@@ -33,6 +33,7 @@ def normal(*shape):
         (Ridge(d=13, m=0.5, L=3, seed=4), 9),
         (Ridge(d=300), 24),
         (Ridge(d=700), 56),
+        (Ridge(d=1403), 27),  # a row of the table is taken in two parts
         (Network(d=3, width=1), 1),
         (Network(d=21, width=3, m=-2), 9),
         (Network(d=400), 56),

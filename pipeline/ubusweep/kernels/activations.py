@@ -49,11 +49,11 @@ def softmax_slopes(z: Array, outputs: int, bounds: Any) -> None:
 
 
 @inline
-def squared_error_slopes(z: Array, outputs: int, wanted: Array) -> None:
+def squared_error_slopes(z: Array, outputs: int, wanted: Any) -> None:
     """The loss is (Σ tanh z - wanted)²/2."""
     for first in range(0, len(z), outputs):
         for start in range(0, z.shape[1], WIDTH):
-            error = 0.0 - load(row(wanted, 0), start)
+            error = 0.0 - load(wanted, start)
             for k in range(first, first + outputs):
                 unit = tanh(load(row(z, k), start))
                 store(row(z, k), start, fma(unit * -1.0, unit, 1.0))

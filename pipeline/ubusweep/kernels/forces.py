@@ -44,6 +44,7 @@ class Products(NamedTuple):
     """The gradient of a `Projected` potential, for that many chains in each level."""
 
     potential: Projected
+    dgemm: int
     chains: int
 
 
@@ -127,7 +128,7 @@ def _force(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
 
 @inline
 def _fill_rows(field: Any, x: Any, stored: Any, shape: Any) -> None:
-    fill_projected(field.potential, carray(x, shape), carray(stored, shape), field.chains)
+    fill_projected(field.potential, field.dgemm, carray(x, shape), carray(stored, shape), field.chains)
 
 
 def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:

@@ -7,8 +7,10 @@ the second product finds the block and its projections in cache.
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import carray
 
 from ubusweep.kernels.activations import log_cosh_slopes, softmax_slopes, squared_error_slopes
+from ubusweep.kernels.blas import PLAIN, TRANSPOSED, gemm
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.lanes import WIDTH, aligned_empty, row
 from ubusweep.metrics import Array
@@ -16,9 +18,9 @@ from ubusweep.metrics import Array
 LOG_COSH, SOFTMAX, SQUARED_ERROR = range(3)
 _SMALL_PRODUCT = 10**6  # multiplications; up to here OpenBLAS uses its operands without copying them
 _CACHED_PROJECTIONS = 2**15
-_NARROWEST_BLOCK = 32
-_COPIED_BLOCK = 256
-_GROUP = 16  # chains
+_SHORTEST_BLOCK = 32
+_NARROWEST_BLOCK = 64
+_GROUP = 24  # chains; with more, blocks get too small
 
 
 class Projected(NamedTuple):
@@ -38,46 +40,49 @@ class Projected(NamedTuple):
 
 
 @inline
-def _block_length(rows: int, inputs: int) -> int:
-    length = min(_SMALL_PRODUCT // (rows * inputs), _CACHED_PROJECTIONS // rows)
-    return length - length % WIDTH if length >= _NARROWEST_BLOCK else _COPIED_BLOCK
+def _block_shape(rows: int, inputs: int) -> tuple[int, int]:
+    """How much of the table goes into one product."""
+    length = max(_SHORTEST_BLOCK, min(_SMALL_PRODUCT // (rows * inputs), _CACHED_PROJECTIONS // rows))
+    length -= length % WIDTH
+    width = _SMALL_PRODUCT // (rows * length)
+    return length, inputs if width >= inputs else max(_NARROWEST_BLOCK, width - width % WIDTH)
 
 
 @inline
-def _pull_back(field: Any, weights: Array, outputs: int, bounds: Any) -> Array:
-    """slopes(weights·tableᵀ)·table, for weights of shape (chains·outputs, inputs)."""
-    (rows, inputs), table = weights.shape, field.table
-    length = min(_block_length(rows, inputs), len(table))
-    space = aligned_empty(1, rows * length)
-    total, part = aligned_empty(rows, inputs), aligned_empty(rows, inputs)
-    for start in range(0, len(table), length):
-        block = table[start : start + length]
-        z = space[0, : rows * len(block)].reshape(rows, len(block))
-        np.dot(weights, block.T, z)
+def _pull_back(field: Any, dgemm: int, weights: Array, outputs: int, bounds: Any) -> Array:
+    """slopes(weightsᵀ·tableᵀ)·table. In any other order, OpenBLAS's small products are slower."""
+    (inputs, rows), table = weights.shape, row(field.table, 0)
+    length, width = _block_shape(rows, inputs)
+    space, total = aligned_empty(1, rows * min(length, len(field.table))), aligned_empty(rows, inputs)
+    for start in range(0, len(field.table), length):
+        count = min(length, len(field.table) - start)
+        z, projections = carray(row(space, 0), (rows, count)), (row(space, 0), 0, count)
+        for j in range(0, inputs, width):
+            block, part = (table, start * inputs + j, inputs), (row(weights, 0), j * rows, rows)
+            shape = count, rows, min(width, inputs - j)
+            gemm(dgemm, (TRANSPOSED, TRANSPOSED), shape, block, part, j > 0, projections)
         if field.loss == LOG_COSH:
             log_cosh_slopes(z)
         elif field.loss == SOFTMAX:
             softmax_slopes(z, outputs, bounds)
         else:
-            squared_error_slopes(z, outputs, field.data[start:])
-        np.dot(z, block, part if start else total)
-        if start:
-            sums, terms = row(total, 0), row(part, 0)
-            for index in range(total.size):
-                sums[index] += terms[index]
+            squared_error_slopes(z, outputs, row(field.data, start))
+        for j in range(0, inputs, width):
+            block, part = (table, start * inputs + j, inputs), (row(total, 0), j, inputs)
+            shape = min(width, inputs - j), rows, count
+            gemm(dgemm, (PLAIN, PLAIN), shape, block, projections, start > 0, part)
     return total
 
 
 @inline
-def _fill_group(field: Any, x: Any, g: Any, starts: Any) -> None:
+def _fill_group(field: Any, dgemm: int, x: Any, g: Any, starts: Any) -> None:
     """For the chains at those offsets from the pointers x and g.
 
     Softmax ignores a common shift and sums to one, so its first class is spared the products.
     """
     inputs, spared = field.table.shape[1], int(field.loss == SOFTMAX)
     outputs, skipped, prior, scale = field.units - spared, spared * inputs, field.prior, field.scale
-    # By columns, the only order for which OpenBLAS has a fast kernel for small products.
-    weights, bounds = aligned_empty(inputs, len(starts) * outputs).T, np.empty(len(starts))
+    weights, bounds = aligned_empty(inputs, len(starts) * outputs), np.empty(len(starts))
     for chain, start in enumerate(starts):
         square = 0.0
         for k in range(outputs):
@@ -86,9 +91,9 @@ def _fill_group(field: Any, x: Any, g: Any, starts: Any) -> None:
                 if spared:
                     weight -= x[start + j]
                     square += weight * weight
-                weights[chain * outputs + k, j] = weight
+                weights[j, chain * outputs + k] = weight
         bounds[chain] = field.longest * np.sqrt(square)
-    total = _pull_back(field, weights, outputs, bounds)
+    total = _pull_back(field, dgemm, weights, outputs, bounds)
     for chain, start in enumerate(starts):
         pulled, rest = row(total, chain * outputs), start + skipped
         for j in range(skipped):
@@ -102,14 +107,12 @@ def _fill_group(field: Any, x: Any, g: Any, starts: Any) -> None:
 
 
 @kernel
-def fill_projected(field: Any, x: Array, g: Array, chains: int) -> None:
+def fill_projected(field: Any, dgemm: int, x: Array, g: Array, chains: int) -> None:
     """Write the gradients at x to g. Each row of both begins with that many chains' coordinates."""
     d = field.units * field.table.shape[1]
     starts = np.empty(len(x) * chains, np.intp)
     for level in range(len(x)):
         for chain in range(chains):
             starts[level * chains + chain] = level * x.shape[1] + chain * d
-    # Groups keep the products small. Where they cannot, the table is best read only once.
-    group = _GROUP if _GROUP * d * _NARROWEST_BLOCK <= _SMALL_PRODUCT else max(len(starts), 1)
-    for first in range(0, len(starts), group):
-        _fill_group(field, row(x, 0), row(g, 0), starts[first : first + group])
+    for first in range(0, len(starts), _GROUP):
+        _fill_group(field, dgemm, row(x, 0), row(g, 0), starts[first : first + _GROUP])

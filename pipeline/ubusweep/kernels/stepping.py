@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.forces import Products, SeparableForce
 from ubusweep.kernels.gradients import ArrayGradient
@@ -51,7 +52,7 @@ class Ensemble:
         self._field: Any = gradient
         self._in_use: Callable[[], AbstractContextManager[None]] = nullcontext
         if isinstance(gradient, Projected):
-            self._field = Products(gradient, len(streams) * chains)
+            self._field = Products(gradient, dgemm_address(), len(streams) * chains)
         elif not isinstance(gradient, SeparableForce):
             _, x, g = self.state[..., : self.lanes].reshape(3, len(self._rows), -1, len(coordinates))
             bound = ArrayGradient(gradient, x, g)
@@ -89,7 +90,8 @@ class Ensemble:
         """Put the chains at v and x, which broadcast to (level, stream, chain, coordinate)."""
         state = self.unflatten(self.state)
         state[0, self._rows], state[1, self._rows] = v, x
-        if any(level.scheme.name.strip("o").endswith("b") for level in self.coupling.levels):
+        stored = not isinstance(self._field, SeparableForce)
+        if stored and any(level.scheme.name.strip("o").endswith("b") for level in self.coupling.levels):
             # These schemes open a step with the gradient that closed the last one.
             first_gradient = assemble(self.coupling, [])._replace(
                 segments=np.array([[0, 1, 1]]), instructions=np.array([[GRADIENT, len(self._rows), 0, 0, 0]])

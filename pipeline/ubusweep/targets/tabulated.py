@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 from pydantic import model_validator
 
+from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.projections import Projected, fill_projected
 from ubusweep.metrics import Array
 from ubusweep.targets.base import Target
@@ -45,5 +46,5 @@ class ProjectedTarget(TabulatedTarget):
     def grad(self, x: Array) -> Array:
         x = self.as_rows(x)
         g = np.empty_like(x)
-        fill_projected(self.gradient_function, x, g, 1)
+        fill_projected(self.gradient_function, dgemm_address(), x, g, 1)
         return g

@@ -75,15 +75,22 @@ class GeneralFeatures(Features):
     def _grad(self, x: Array) -> Array:
         return self._target.grad(x.reshape(-1, x.shape[-1])).reshape(x.shape)
 
+    def _grad_on_both_sides(self, x: Array, offset: Array) -> Array:
+        """In one call, so that a large matrix is read once for both."""
+        points = np.empty((2, *x.shape))
+        np.add(x, offset, out=points[0])
+        np.subtract(x, offset, out=points[1])
+        return self._grad(points)
+
     def _potential_slopes(self, v: Array, x: Array) -> list[Array]:
-        flown, aside = self._flight * v, self._grad(x + self._aside) + self._grad(x - self._aside)
-        return [self._grad(x), self._grad(x + flown), self._grad(x - flown), aside]
+        flown, aside = (self._grad_on_both_sides(x, offset) for offset in (self._flight * v, self._aside))
+        return [self._grad(x), *flown, aside[0] + aside[1]]
 
     def _fill(self, base: Array, v: Array, x: Array) -> None:
         base[V], base[Y] = v, x - self._target.mode
         base[G], base[AHEAD], base[BEHIND], base[ASIDE] = self._potential_slopes(v, x)
-        t, step, g = self._instant, self._instant * v, base[G]
-        ahead, behind = self._grad(x + step) - g, self._grad(x - step) - g
+        t, g = self._instant, base[G]
+        ahead, behind = self._grad_on_both_sides(x, t * v) - g
         base[HV], base[TVV] = (ahead - behind) / (2 * t), (ahead + behind) / t**2
         base[HG] = (self._grad(x + 1e-5 / self._L * g) - g) * (self._L / 1e-5)
 
