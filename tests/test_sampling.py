@@ -14,6 +14,15 @@ def test_the_last_draw_is_the_final_state_of_evenly_spaced_ones():
     assert ds.x.shape == (2, 4, 3)
     assert ds.x.dtype == np.float64
     assert ds.step.values.tolist() == [28, 53, 78, 103]
+    assert ds.time.values.tolist() == [7, 13.25, 19.5, 25.75]
+    assert (list(ds), list(ds.coords)) == (["x", "v"], ["step", "time"])
+
+
+def test_editing_one_result_leaves_the_next_alone():
+    first = ubusweep.sample(Gaussian(d=3), 0.25, 9)
+    before = first.copy(deep=True)
+    first.x[:], first.x.attrs["units"], first.step.attrs["units"], first.attrs["h"] = 0, "m", "steps", 1
+    assert ubusweep.sample(Gaussian(d=3), 0.25, 9).identical(before)
 
 
 @given(st.integers(1, 70), st.integers(1, 80), st.sampled_from(["ubu", "baoab", "ee", "bub", "obabo"]))

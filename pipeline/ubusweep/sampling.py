@@ -1,5 +1,6 @@
 """Plain sampling, through the same stepping loop as a study."""
 
+from functools import cache, lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -11,15 +12,17 @@ from ubusweep.chains import start_chains
 from ubusweep.errors import InputError, WorkError
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import assemble, in_portions, observe
+from ubusweep.kernels.staggered import PORTION_LANES, Kept
 from ubusweep.records import Count, Positive, Record, Whole
 from ubusweep.schemes import Level, parse_scheme
+from ubusweep.stretches import run_ahead
 from ubusweep.study.cells import Point, canonical_step
 from ubusweep.study.problem import MAX_STEPS
 from ubusweep.targets import Target
 from ubusweep.targets.separable import SeparableTarget
 
 _SLAB_LANES = 2**14
-_PORTION_LANES = 2**18  # lanes times periods in one call: it bounds the buffer, and the wait for Ctrl-C
+_SURELY_FITS = 2**20  # bytes; asking the system takes as long as a short run
 
 
 class _Request(Record):
@@ -58,17 +61,19 @@ def sample(
     point = Point(level.scheme.name, d, canonical_step(request.h))
     coupling = Coupling((level,), point.h, request.gamma, c)
 
-    if 16 * chains * count * d > psutil.virtual_memory().available:
+    size = 16 * chains * count * d
+    if size > _SURELY_FITS and size > psutil.virtual_memory().available:
         raise InputError(f"{count:,} states of {chains:,} chains do not fit in memory: lower keep")
     states = np.empty((2, chains, count, d))
-    drawn = steps - steps // count * np.arange(count)[::-1]
-    pieces = observe(coupling, drawn)
+    drawn = np.arange(steps - steps // count * (count - 1), steps + 1, steps // count)
+    pieces = cache(lambda taken: observe(coupling, drawn[drawn.searchsorted(taken, "right") :] - taken))
     width = max(1, _SLAB_LANES // chains) if isinstance(target, SeparableTarget) else d
     for start in range(0, d, width):
         coordinates = range(start, min(start + width, d))
         ensemble = start_chains(target, coupling, [point.stream(request.seed)], chains, coordinates)
-        done = 0
-        for portion in in_portions(pieces, max(1, _PORTION_LANES // ensemble.pitch)):
+        taken = run_ahead(target, ensemble, Kept(drawn, states)) if isinstance(target, SeparableTarget) else 0
+        done = int(drawn.searchsorted(taken, "right"))
+        for portion in in_portions(pieces(taken), max(1, PORTION_LANES // ensemble.pitch)):
             made = sum(len(piece.draws) * repeats for piece, repeats in portion)
             ensemble.run(assemble(coupling, portion), draws := ensemble.new_draws(made))
             if not ensemble.bounded():
@@ -76,10 +81,16 @@ def sample(
             fresh = ensemble.unflatten(draws)[:, 0, :, 0].swapaxes(1, 2)
             states[:, :, done : done + made, start : coordinates.stop], done = fresh, done + made
 
-    dimensions = "chain", "draw", "coord"
-    return xr.Dataset(
-        {"x": (dimensions, states[1]), "v": (dimensions, states[0])},
-        {"step": ("draw", drawn), "time": ("draw", drawn * point.h)},
-        {"scheme": point.scheme, "h": point.h, "gamma": request.gamma, "c": c, "seed": request.seed}
-        | {"gradient_evaluations": steps * level.gradients_per_step},
-    )
+    attrs = {"scheme": point.scheme, "h": point.h, "gamma": request.gamma, "c": c, "seed": request.seed}
+    filled = {"x": states[1], "v": states[0], "step": drawn, "time": drawn * point.h}
+    dataset = _blank(chains, count, d).copy(data=filled).set_coords(["step", "time"])
+    dataset.attrs = attrs | {"gradient_evaluations": steps * level.gradients_per_step}
+    return dataset
+
+
+@lru_cache(maxsize=64)
+def _blank(chains: int, count: int, d: int) -> xr.Dataset:
+    """Filling a copy takes a third of the time of building a dataset. This one holds no memory."""
+    states = ("chain", "draw", "coord"), np.broadcast_to(0.0, (chains, count, d))
+    draws = "draw", np.broadcast_to(0.0, count)
+    return xr.Dataset({"x": states, "v": states, "step": draws, "time": draws})
