@@ -6,9 +6,14 @@ Each lane is summed on its own first, so a seed's result does not depend on the 
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.lanes import clip, fma, row
+
+_POINTS = 128  # deposited together, from as many draws as that takes
 
 
 @inline
@@ -31,8 +36,8 @@ def add_second_moments(draws: Any, shape: Any, groups: Any, totals: Any) -> None
             _add_products(row(draws[0, level], draw), row(draws[1, level], draw), products)
         for chain in range(seeds * chains):
             pooled = totals[chain // chains, level]
-            for part in range(3):
-                for coordinate in range(width):
+            for coordinate in range(width):
+                for part in range(3):
                     pooled[groups[coordinate], part] += products[part, chain * width + coordinate]
 
 
@@ -71,6 +76,40 @@ def _locate(value: float, origin: float, scale: float, nodes: int) -> tuple[Any,
     return np.int32(place), place - np.int32(place)
 
 
+@intrinsic
+def _add_pair(typer: Any, nodes: Any, at: Any, right: Any, weight: Any) -> Any:
+    """Add weight·(1 - right, right) to nodes `at` and `at + 1`, with one store where Numba would use two."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        pair = ir.VectorType(ir.DoubleType(), 2)
+        rights, weights = (
+            builder.insert_element(builder.insert_element(pair(None), value, at_0), value, at_1)
+            for value in arguments[2:]
+        )
+        shares = builder.fadd(builder.fmul(rights, pair([-1.0, 1.0])), pair([1.0, 0.0]))
+        address = builder.bitcast(builder.gep(arguments[0], [arguments[1]]), pair.as_pointer())
+        total = builder.fadd(builder.load(address, align=8), builder.fmul(shares, weights))
+        builder.store(total, address, align=8)
+
+    at_0, at_1 = map(ir.IntType(32), range(2))
+    return types.void(nodes, types.intp, types.float64, types.float64), emit
+
+
+@inline
+def _deposit_points(points: Any, count: int, corners: Any, origins: Any, scales: Any, grid: Any) -> None:
+    """Two loops, since only the first can be vector code. It overwrites `points`, (v or x, point)."""
+    v, x, near, far = row(points, 0), row(points, 1), row(grid, 0), row(grid, 1)
+    rows, columns = grid.shape
+    for point in range(count):
+        column, v[point] = _locate(v[point], origins[0], scales[0], columns)
+        line, x[point] = _locate(x[point], origins[1], scales[1], rows)
+        corners[point] = line * columns + column
+    for point in range(count):
+        at, right, up = np.intp(corners[point]), v[point], x[point]
+        _add_pair(near, at, right, 1 - up)
+        _add_pair(far, at, right, up)
+
+
 @kernel
 def deposit(draws: Any, shape: Any, origins: Any, scales: Any, weights: Any) -> None:
     """Share each (v, x) among its four nearest nodes of `weights`, (seed, level, x node, v node).
@@ -79,22 +118,19 @@ def deposit(draws: Any, shape: Any, origins: Any, scales: Any, weights: Any) -> 
     draws. Draws beyond the grid fall on its edge.
     """
     count, seeds, chains, width = shape
-    lanes, rows, columns = chains * width, weights.shape[2], weights.shape[3]
-    corners, shares = np.empty(lanes, np.uint32), np.empty((2, lanes))
-    along, across = row(shares, 0), row(shares, 1)
-    (v_origin, x_origin), (v_scale, x_scale) = origins, scales
+    lanes, points, corners = chains * width, np.empty((2, 2 * _POINTS)), np.empty(2 * _POINTS, np.uint32)
+    held_v, held_x = row(points, 0), row(points, 1)
     for seed in range(seeds):
         for level in range(draws.shape[1]):
-            near, far = row(weights[seed, level], 0), row(weights[seed, level], 1)
+            grid, all_v, all_x, held = weights[seed, level], draws[0, level], draws[1, level], 0
             for draw in range(count):
-                v, x = row(draws[0, level], draw), row(draws[1, level], draw)
-                for lane in range(lanes):
-                    column, along[lane] = _locate(v[seed * lanes + lane], v_origin, v_scale, columns)
-                    line, across[lane] = _locate(x[seed * lanes + lane], x_origin, x_scale, rows)
-                    corners[lane] = line * columns + column
-                for lane in range(lanes):
-                    at, right, up = np.intp(corners[lane]), along[lane], across[lane]
-                    near[at] += (1 - right) * (1 - up)
-                    near[at + 1] += right * (1 - up)
-                    far[at] += (1 - right) * up
-                    far[at + 1] += right * up
+                v, x = row(all_v, draw), row(all_x, draw)
+                for start in range(seed * lanes, (seed + 1) * lanes, _POINTS):
+                    size = min(_POINTS, (seed + 1) * lanes - start)
+                    for lane in range(size):
+                        held_v[held + lane], held_x[held + lane] = v[start + lane], x[start + lane]
+                    held += size
+                    if held >= _POINTS:
+                        _deposit_points(points, held, corners, origins, scales, grid)
+                        held = 0
+            _deposit_points(points, held, corners, origins, scales, grid)
