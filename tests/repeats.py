@@ -9,7 +9,7 @@ from in_memory import InMemory
 from models import python_target
 from oracles.product_density import product_bias
 from ubusweep import theory
-from ubusweep.reduce import fit_results
+from ubusweep.fitting import fit_results
 
 
 def _diagonal(d):

@@ -8,10 +8,10 @@ from scipy.linalg import expm
 from in_memory import InMemory
 from models import python_target
 from ubusweep import Study, theory
+from ubusweep.fitting import fit_results
 from ubusweep.measurements.convergence import Convergence
 from ubusweep.measurements.fewest_gradients import steps_to_reach
 from ubusweep.measurements.stationarity import NOT_STATIONARY
-from ubusweep.reduce import fit_results
 from ubusweep.report.terminal import show_results
 from ubusweep.sweep.clusters import Placement
 from ubusweep.sweep.driver import prepare_store, reduce_store, run_part

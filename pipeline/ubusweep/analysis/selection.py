@@ -14,10 +14,10 @@ from scipy.special import stdtrit
 
 from ubusweep import opening
 from ubusweep.errors import InputError
+from ubusweep.fitting import fit_results
 from ubusweep.measurements import KINDS
 from ubusweep.quantities import Kind, kind_of
 from ubusweep.records import suggestion
-from ubusweep.reduce import fit_results
 from ubusweep.store.root import PathLike
 from ubusweep.summary import StoreTree, listed
 

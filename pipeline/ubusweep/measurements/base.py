@@ -119,6 +119,10 @@ def in_p_norm(value: float) -> list[float]:
     return [value if metric == "P" else np.nan for metric in METRICS]
 
 
+def for_every_metric(result: Values) -> Values:
+    return {name: [value] * len(METRICS) for name, value in result.items()}
+
+
 def by_metric(results: Sequence[Values]) -> Values:
     """One dict of lists, from a dict for each metric."""
     names = {name for result in results for name in result}

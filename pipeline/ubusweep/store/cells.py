@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from enum import IntEnum
 from functools import cache, cached_property
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from ubusweep.store.root import Store, writing
 from ubusweep.store.schema import CELL_ARRAYS, CONTROLS, HEADER, TRAJECTORY_ARRAYS, trajectory_names
 from ubusweep.study.cells import Point
 
-_BLOCK_VALUES = 2**23
+BLOCK_VALUES = 2**23
 _ARRAYS = CELL_ARRAYS | TRAJECTORY_ARRAYS
 States = NDArray[np.int8]
 
@@ -74,10 +75,24 @@ def wanted_cells(store: Store) -> NDArray[np.bool_]:
     return wanted
 
 
-def _padded(values: Array, axis: int, count: int) -> Array:
-    widths = np.zeros((values.ndim, 2), int)
-    widths[axis, 1] = count
-    return np.pad(values, widths, constant_values=np.nan)
+def _planes(name: str, states: Array) -> list[Array]:
+    """The views (chain, draw, coordinate) that make up one array's chunk, of states (v or x, level, ...)."""
+    if name in ("v", "x"):
+        return [states["vx".index(name), 0]]
+    if name == "reference":
+        return [plane for part in states for plane in part[1:3]]
+    unused = [np.full_like(states[0, 0], np.nan) for _ in range(states.shape[1], 3 + len(CONTROLS))]
+    return [plane for part in states for plane in (*part[3:], *unused)]
+
+
+@contextmanager
+def _reading(name: str, point: Point) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, TypeError, OSError) as error:
+        raise WorkError(
+            f"the {name} array is damaged at {point}: run `ubusweep verify --repair` on the store"
+        ) from error
 
 
 class Cells:
@@ -109,20 +124,9 @@ class Cells:
         middle = [0] * (len(_ARRAYS[name].dimensions) - 3 - len(chunk))
         return self.folder(name) / ".".join(map(str, ("c", *self.address(point, seed), *middle, *chunk)))
 
-    def _write(self, file: Path, chunk: NDArray[Any]) -> None:
+    def _write(self, file: Path, *pieces: NDArray[Any]) -> None:
         with writing(self.store.path):
-            write_chunk(file, chunk)
-
-    def _read(self, name: str, point: Point, where: tuple[Any, ...]) -> Any:
-        try:
-            return self.array(name).oindex[where]
-        except (ValueError, TypeError, OSError) as error:
-            raise self._damaged(name, point) from error
-
-    def _damaged(self, name: str, point: Point) -> WorkError:
-        return WorkError(
-            f"the {name} array is damaged at {point}: run `ubusweep verify --repair` on the store"
-        )
+            write_chunk(file, *pieces)
 
     def finish(
         self, point: Point, seed: int, outcome: Outcome, environment: int, statistics: Array | None
@@ -142,7 +146,8 @@ class Cells:
             self.array("error")[self.address(point, seed)] = traceback.encode(errors="replace").decode()
 
     def error(self, point: Point, seed: int) -> str:
-        return str(self._read("error", point, self.address(point, seed)))
+        with _reading("error", point):
+            return str(self.array("error")[self.address(point, seed)])
 
     def forget(self, point: Point, seed: int) -> None:
         """Make a cell missing, and remove its data."""
@@ -153,55 +158,46 @@ class Cells:
     def records(self, point: Point, seeds: Sequence[int]) -> Iterator[Array]:
         """Complete cells' records, in blocks (seed, field) of bounded size."""
         size = HEADER + self.problem.layout["size"]
-        count = max(1, _BLOCK_VALUES // size)
+        count = max(1, BLOCK_VALUES // size)
         for start in range(0, len(seeds), count):
             block = np.empty((min(count, len(seeds) - start), size))
-            try:
+            with _reading("statistics", point):
                 for seed, record in zip(seeds[start : start + count], block, strict=True):
                     read_chunk(self.file("statistics", point, seed), record)
-            except (ValueError, OSError) as error:
-                raise self._damaged("statistics", point) from error
             yield block
 
     @cached_property
     def draws_per_chunk(self) -> int:
         return self.store.draws_per_chunk(self.problem.d)
 
+    def _state_files(self, point: Point, seed: int, first: int, coordinates: range) -> dict[str, Path]:
+        """Each array's file for the chunk that starts at draw `first`."""
+        place = first // self.draws_per_chunk, coordinates.start // self.problem.slab
+        names = trajectory_names(self.problem, point.scheme)
+        return {name: self.file(name, point, seed, *place) for name in names}
+
+    def chunk_starts(self, point: Point) -> Iterator[tuple[range, int]]:
+        """The coordinates and first draw of each chunk of a finished cell, in the order they were run."""
+        draws = len(self.problem.walk(point).kept)
+        return product(self.problem.slabs(), range(0, draws, self.draws_per_chunk))
+
     def trajectory_chunks(self, point: Point, seed: int) -> Iterator[tuple[str, Path, tuple[Any, ...]]]:
         """The array, file and selection of each chunk that a finished cell has."""
-        length, kept = self.draws_per_chunk, len(self.problem.walk(point).kept)
-        for name in trajectory_names(self.problem, point.scheme):
-            for row, first in enumerate(range(0, kept, length)):
-                for column, slab in enumerate(self.problem.slabs()):
-                    yield (
-                        name,
-                        self.file(name, point, seed, row, column),
-                        self._chunk(point, seed, first, slab),
-                    )
-
-    def _chunk(self, point: Point, seed: int, first: int, coordinates: range) -> tuple[Any, ...]:
-        draws = slice(first, first + self.draws_per_chunk)
-        return *self.address(point, seed), ..., draws, slice(coordinates.start, coordinates.stop)
+        for slab, first in self.chunk_starts(point):
+            within = slice(first, first + self.draws_per_chunk), slice(slab.start, slab.stop)
+            for name, file in self._state_files(point, seed, first, slab).items():
+                yield name, file, (*self.address(point, seed), ..., *within)
 
     def write_states(self, point: Point, seed: int, first: int, coordinates: range, states: Array) -> None:
         """One whole chunk of draws from number `first`, as (v or x, level, chain, draw, coordinate)."""
         assert states.shape[-2] == self.draws_per_chunk
         if spare := self.problem.slab - len(coordinates):
-            states = _padded(states, -1, spare)
-        parts = {"v": states[0, 0], "x": states[1, 0], "reference": states[:, 1:3], "control": states[:, 3:]}
-        place = first // self.draws_per_chunk, coordinates.start // self.problem.slab
-        for name in trajectory_names(self.problem, point.scheme):
-            values = parts[name]
-            if name == "control":
-                values = _padded(values, 1, len(CONTROLS) - values.shape[1])
-            self._write(self.file(name, point, seed, *place), values)
+            states = np.pad(states, [(0, 0)] * 4 + [(0, spare)], constant_values=np.nan)
+        for name, file in self._state_files(point, seed, first, coordinates).items():
+            self._write(file, *_planes(name, states))
 
-    def read_states(self, point: Point, seed: int, first: int, coordinates: range) -> list[Array]:
-        """What `write_states` wrote, as each level's (v, x)."""
-        where, parts = self._chunk(point, seed, first, coordinates), {}
-        for name in trajectory_names(self.problem, point.scheme):
-            parts[name] = self._read(name, point, where)
-            if np.isnan(parts[name].flat[0]):  # a file that has vanished reads as NaN
-                raise self._damaged(name, point)
-        others = (level for name in list(parts)[2:] for level in parts[name].swapaxes(0, 1))
-        return [(parts["v"], parts["x"]), *others]  # type: ignore[list-item]
+    def read_states(self, point: Point, seed: int, first: int, coordinates: range, into: Array) -> None:
+        """What `write_states` wrote, padded to the width of a whole slab."""
+        for name, file in self._state_files(point, seed, first, coordinates).items():
+            with _reading(name, point):
+                read_chunk(file, *_planes(name, into))

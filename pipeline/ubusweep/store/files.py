@@ -6,8 +6,9 @@ small cell's time, and ties a reader or writer to the shape that the array had w
 
 import os
 import secrets
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from functools import reduce
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -40,20 +41,22 @@ def remove_partial_files(folder: Path) -> None:
                 Path(parent, name).unlink(missing_ok=True)
 
 
-def _checksum(content: NDArray[np.uint8]) -> bytes:
-    return int(google_crc32c.value(content)).to_bytes(4, "little")
+def _checksum(pieces: Iterable[NDArray[np.uint8]]) -> bytes:
+    return int(reduce(google_crc32c.extend, pieces, 0)).to_bytes(4, "little")
 
 
-def write_chunk(path: Path, values: NDArray[Any]) -> None:
-    content = values.ravel().view(np.uint8)
+def write_chunk(path: Path, *pieces: NDArray[Any]) -> None:
+    """The chunk is the values of each piece in turn."""
+    content = [piece.ravel().view(np.uint8) for piece in pieces]
     with replacing(path) as file:
-        file.write(content.data)
+        file.writelines(piece.data for piece in content)
         file.write(_checksum(content))
 
 
-def read_chunk(path: Path, into: Array) -> None:
-    """Raises `ValueError` if the file has another length or fails its checksum."""
-    content = into.view(np.uint8)
+def read_chunk(path: Path, *pieces: Array) -> None:
+    """Fill contiguous arrays in turn. Raises `ValueError` if the file has another length or checksum."""
+    content = [np.frombuffer(piece.data, np.uint8) for piece in pieces]
     with path.open("rb") as file:
-        if file.readinto(content.data) != content.size or file.read() != _checksum(content):
+        filled = all(file.readinto(piece.data) == piece.size for piece in content)
+        if not filled or file.read() != _checksum(content):
             raise ValueError(f"{path} is damaged")

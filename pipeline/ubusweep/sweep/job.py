@@ -15,7 +15,8 @@ from ubusweep.kernels.compiling import processor
 from ubusweep.measurements import measurement_at
 from ubusweep.measurements.base import Values
 from ubusweep.metrics import Array
-from ubusweep.reduce import reduce_point, replay, stored_records
+from ubusweep.reduce import reduce_point, stored_records
+from ubusweep.replay import replay
 from ubusweep.simulate import Simulation
 from ubusweep.stability import stability_test
 from ubusweep.store.cells import Cells
