@@ -1,12 +1,16 @@
 """Opening a store for analysis."""
 
+import json
 from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
 
 import xarray as xr
 from fsspec.core import split_protocol, strip_protocol
 
-from ubusweep.store.results import read_attributes, read_groups, read_tree
-from ubusweep.store.root import PathLike
+from ubusweep.store.results import read_groups
+from ubusweep.store.root import PathLike, is_url
+from ubusweep.store.tree import read_attributes, read_tree
 from ubusweep.summary import StoreTree
 
 
@@ -18,14 +22,40 @@ def open(store: PathLike) -> xr.DataTree:
     """
     if split_protocol(str(store))[0] == "file":
         store = strip_protocol(str(store))
-    if read_attributes(store)["reduced"] or "://" in str(store):
-        return with_results(store, read_groups(store))
+    while True:  # a reader takes no lock, so it starts again if a run has changed the store under it
+        attributes = read_attributes(store)
+        revision = _revision(store, attributes)
+        try:
+            tree = with_results(store, _current_groups(store, attributes["reduced"]))
+        except Exception:
+            if _revision(store, read_attributes(store)) == revision:
+                raise
+        else:
+            if _revision(store, tree.attrs) == revision:
+                return tree
+
+
+def _revision(store: PathLike, attributes: Mapping[Any, Any]) -> str:
+    """What changes when results that were being read may no longer belong together, or with the root.
+
+    A run replaces the root before it touches a stored result. Seeds are left out, so that a run which keeps
+    adding them does not hold a reader up.
+    """
+    marks = [attributes["reduced"], attributes["study"], attributes["axes"] | {"seed": None}]
+    if attributes["reduced"] and not is_url(store):
+        root = (Path(store).expanduser() / "zarr.json").stat()
+        marks += [root.st_ino, root.st_mtime_ns]
+    return json.dumps(marks)
+
+
+def _current_groups(store: PathLike, reduced: bool) -> Mapping[str, xr.Dataset]:
+    if reduced or is_url(store):
+        return read_groups(store)
     from ubusweep.sweep.clusters import Placement  # a finished store needs none of the machinery
     from ubusweep.sweep.driver import reduce_store
 
-    return with_results(store, reduce_store(store, Placement(), write=False, progress=False)[0])
+    return reduce_store(store, Placement(), write=False, progress=False)[0]
 
 
 def with_results(store: PathLike, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
-    """The reduced groups are small, and are read now because a later run replaces their files."""
-    return StoreTree.of(read_tree(store, {name: group.load() for name, group in groups.items()}), str(store))
+    return StoreTree.of(read_tree(store, groups), str(store))

@@ -11,7 +11,10 @@ import pytest
 import xarray as xr
 
 import ubusweep
-from running import digests
+from faults.helpers import run_here
+from running import digests, study
+from ubusweep import opening
+from ubusweep.sweep.driver import prepare_store
 
 
 def test_the_tree_is_lazy_and_summarised(bias):
@@ -91,6 +94,50 @@ def test_results_stay_those_that_were_opened(local_error, tmp_path):
     tree = ubusweep.open(copy)
     shutil.rmtree(copy / "results")
     assert tree["results"].identical(local_error["results"])
+
+
+def interrupt_once(monkeypatch, name, interruption):
+    """Just before `opening` next calls that function."""
+
+    def interrupted(*arguments):
+        monkeypatch.undo()
+        interruption()
+        return getattr(opening, name)(*arguments)
+
+    monkeypatch.setattr(opening, name, interrupted)
+
+
+@pytest.mark.parametrize("moment", ["with_results", "read_tree"])
+@pytest.mark.parametrize("grown", [{"d": [4, 9, 16]}, {"seeds": 5}], ids=str)
+@pytest.mark.parametrize("finished", [True, False])
+def test_a_whole_run_inside_the_call_gives_its_results(tmp_path, monkeypatch, moment, grown, finished):
+    (run_here if finished else prepare_store)(study(), tmp_path)
+    interrupt_once(monkeypatch, moment, lambda: run_here(study(**grown), tmp_path))
+    tree, later = ubusweep.open(tmp_path), ubusweep.open(tmp_path)
+    assert later.attrs["study"] == study(**grown).describe()
+    assert all(tree[group].identical(later[group]) for group in ("results", "fits", "slopes"))
+
+
+def test_results_that_a_run_takes_away_and_puts_back_are_read_again(tmp_path, monkeypatch):
+    run_here(study(), tmp_path)
+    whole = ubusweep.open(tmp_path)
+
+    def read_in_the_gap(location):
+        monkeypatch.undo()
+        next(tmp_path.glob("results/w2/c.*")).unlink()
+        groups = opening.read_groups(location)
+        ubusweep.reduce_results(tmp_path, progress=False)
+        return groups
+
+    monkeypatch.setattr(opening, "read_groups", read_in_the_gap)
+    assert ubusweep.open(tmp_path)["results"].identical(whole["results"])
+
+
+def test_damage_is_raised_and_not_tried_again(tmp_path):
+    run_here(study(), tmp_path)
+    next(tmp_path.glob("results/w2/c.*")).write_bytes(b"damaged")
+    with pytest.raises(ubusweep.WorkError, match="verify --repair"):
+        ubusweep.open(tmp_path)
 
 
 @pytest.mark.parametrize("location", ["memory://nothing.zarr", "nothing.zarr"])

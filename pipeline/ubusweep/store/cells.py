@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from enum import IntEnum
 from functools import cache, cached_property
 from itertools import product
@@ -13,14 +13,13 @@ import numpy as np
 import zarr
 from numpy.typing import NDArray
 
-from ubusweep.errors import WorkError
 from ubusweep.metrics import Array
 from ubusweep.store.files import PARTIAL, read_chunk, write_chunk
-from ubusweep.store.root import Store, writing
+from ubusweep.store.root import Store, reading, writing
 from ubusweep.store.schema import CELL_ARRAYS, CONTROLS, HEADER, TRAJECTORY_ARRAYS, trajectory_names
 from ubusweep.study.cells import Point
 
-BLOCK_VALUES = 2**23
+BLOCK_VALUES = 2**23  # of records, held at once
 _ARRAYS = CELL_ARRAYS | TRAJECTORY_ARRAYS
 States = NDArray[np.int8]
 
@@ -50,7 +49,7 @@ def _stored_cells(folder: Path, shape: tuple[int, ...]) -> NDArray[np.bool_]:
 
 def cell_states(store: Store) -> States:
     """(scheme, d, h, seed) in the order of the store's axes, from the names of files alone."""
-    states = np.zeros([len(store.axes[axis]) for axis in ("scheme", "d", "h", "seed")], np.int8)
+    states = np.zeros(store.shape, np.int8)
     for d, layer in zip(store.axes["d"], states.swapaxes(0, 1), strict=True):
         done, diverged, failed = (  # done first: its marks were written before it
             _stored_cells(store.path / f"cells/d{d}/{name}", layer.shape)
@@ -62,16 +61,11 @@ def cell_states(store: Store) -> States:
 
 def wanted_cells(store: Store) -> NDArray[np.bool_]:
     """Which cells the store's latest study asks for."""
-    grid, wanted = store.study["grid"], np.zeros([len(values) for values in store.axes.values()], bool)
-    asked = {
-        "scheme": store.study["dynamics"]["schemes"],
-        "d": grid["d"],
-        "h": grid["h"],
-        "seed": grid["seeds"],
-    }
-    wanted[
-        np.ix_(*([store.positions[axis][value] for value in values] for axis, values in asked.items()))
-    ] = True
+    asked = store.study["grid"] | {"scheme": store.study["dynamics"]["schemes"]}
+    asked["seed"] = asked["seeds"]
+    positions = [[store.positions[axis][value] for value in asked[axis]] for axis in store.axes]
+    wanted = np.zeros(store.shape, bool)
+    wanted[np.ix_(*positions)] = True
     return wanted
 
 
@@ -85,26 +79,20 @@ def _planes(name: str, states: Array) -> list[Array]:
     return [plane for part in states for plane in (*part[3:], *unused)]
 
 
-@contextmanager
-def _reading(name: str, point: Point) -> Iterator[None]:
-    try:
-        yield
-    except (ValueError, TypeError, OSError) as error:
-        raise WorkError(
-            f"the {name} array is damaged at {point}: run `ubusweep verify --repair` on the store"
-        ) from error
+def _reading(name: str, point: Point) -> AbstractContextManager[None]:
+    return reading(f"the {name} array is damaged at {point}")
 
 
 class Cells:
+    """Chunks are read and written as plain files. `array` opens a Zarr array, for text and to verify."""
+
     def __init__(self, store: Store, d: int, writable: bool = False) -> None:
         self.store, self.problem = store, store.problems[d]
 
         @cache
         def array(name: str) -> Any:
-            mode: Any = "r+" if writable else "r"
-            return zarr.open_array(self.folder(name), mode=mode, zarr_format=3).with_config(
-                {"write_empty_chunks": True}
-            )
+            opened = zarr.open_array(self.folder(name), mode="r+" if writable else "r", zarr_format=3)
+            return opened.with_config({"write_empty_chunks": True})
 
         self.array = array
         self._folders = {

@@ -37,13 +37,9 @@ def check_problem(store: Store, problem: Problem) -> None:
     """The same file can build another target, if its data or the modules that it imports have changed."""
     stored = store.problems[problem.d]
     for name in ("m", "L"):
-        if not np.isclose(getattr(stored, name), getattr(problem, name), rtol=1e-6, atol=0):
-            _refuse(
-                store,
-                f"the target's {name} at d = {problem.d}",
-                getattr(stored, name),
-                getattr(problem, name),
-            )
+        there, here = getattr(stored, name), getattr(problem, name)
+        if not np.isclose(there, here, rtol=1e-6, atol=0):
+            _refuse(store, f"the target's {name} at d = {problem.d}", there, here)
     if not stored.has_gradient_of(problem):
         raise InputError(
             f"{store.path} holds another study: the gradient at a test point differs for d = {problem.d}"
@@ -73,7 +69,7 @@ def extended(
     store = with_values(
         store, scheme=study["dynamics"]["schemes"], d=grid["d"], h=grid["h"], seed=grid["seeds"]
     )
-    if (cells := math.prod(map(len, store.axes.values()))) > MAX_CELLS:
+    if (cells := math.prod(store.shape)) > MAX_CELLS:
         raise InputError(
             f"with this study the axes of {path} would span {cells:,} cells, past the limit of {MAX_CELLS:,}"
         )

@@ -1,4 +1,4 @@
-"""Writing the reduced groups, and opening a store as a tree."""
+"""The reduced groups and the ledger, each replaced whole."""
 
 import shutil
 from collections.abc import Mapping
@@ -10,9 +10,8 @@ import numpy as np
 import xarray as xr
 import zarr
 
-from ubusweep.errors import InputError, WorkError
 from ubusweep.store.cells import State, States, wanted_cells
-from ubusweep.store.root import PathLike, Store, check_format, writing
+from ubusweep.store.root import PathLike, Store, is_url, reading, writing
 from ubusweep.store.schema import CODECS
 
 REDUCED_GROUPS = "results", "fits", "slopes"
@@ -40,13 +39,11 @@ def _stage_group(store: Store, name: str, dataset: xr.Dataset) -> Path:
 
 def read_ledger(store: Store) -> Any:
     """The cells that some reduction has seen complete, by which one that vanishes is noticed."""
-    seen = np.zeros([len(values) for values in store.axes.values()], bool)
+    seen = np.zeros(store.shape, bool)
     if (store.path / "ledger").exists():
-        try:
+        with reading("the ledger is damaged"):
             stored = zarr.open_array(store.path / "ledger/complete", mode="r")
             seen[tuple(map(slice, stored.shape))] = stored[...]
-        except (ValueError, TypeError, OSError) as error:
-            raise WorkError("the ledger is damaged: run `ubusweep verify --repair` on the store") from error
     return seen
 
 
@@ -71,49 +68,16 @@ def write_results(store: Store, groups: Mapping[str, xr.Dataset], states: States
     return store
 
 
-def read_attributes(location: PathLike) -> dict[str, Any]:
-    if "://" not in str(location):
-        return Store.open(location).attributes
-    try:
-        attributes = dict(zarr.open_group(str(location), mode="r").attrs)
-    except (OSError, ValueError, ImportError) as error:
-        raise InputError(f"cannot open {location}: {error}") from None
-    check_format(attributes, location)
-    return attributes
+def open_root(location: PathLike) -> Any:
+    return zarr.open_group(str(location) if is_url(location) else Path(location).expanduser(), mode="r")
 
 
-def _root(location: PathLike) -> Any:
-    return zarr.open_group(str(location) if "://" in str(location) else Path(location).expanduser(), mode="r")
-
-
-def _dataset(root: Any, group: str) -> xr.Dataset:
+def read_group(root: Any, group: str) -> xr.Dataset:
     return _text_as_objects(xr.open_dataset(xr.backends.ZarrStore(root[group], mode="r"), engine="store"))
 
 
 def read_groups(location: PathLike) -> dict[str, xr.Dataset]:
-    """The reduced groups that a store has."""
-    root = _root(location)
-    return {name: _dataset(root, name) for name in REDUCED_GROUPS if name in root}
-
-
-def _trajectories(states: xr.Dataset) -> xr.Dataset:
-    unsorted = [axis for axis in ("h", "seed") if not states.indexes[axis].is_monotonic_increasing]
-    chunks = {
-        key: size
-        for array in states.data_vars.values()
-        for key, size in array.encoding["preferred_chunks"].items()
-    }
-    states = states.sortby(unsorted) if unsorted else states
-    return states.chunk(chunks).assign_coords(time=states.time)
-
-
-def read_tree(location: PathLike, reduced: Mapping[str, xr.Dataset] | None = None) -> xr.DataTree:
-    """The store, with sorted axes and trajectories as Dask arrays. `reduced` replaces stored groups."""
-    root = _root(location)
-    groups = {"/": xr.Dataset(attrs=dict(root.attrs)), **(reduced or read_groups(location))}
-    for d in sorted(root.attrs["axes"]["d"]):
-        if (name := f"trajectories/d{d}") in root:
-            groups[name] = _trajectories(_dataset(root, name))
-    for name, group in root["provenance"].groups() if "provenance" in root else ():
-        groups[f"provenance/{name}"] = xr.Dataset(attrs=dict(group.attrs))
-    return xr.DataTree.from_dict(groups)
+    """The reduced groups that a store has. They are read now, because a later run replaces their files."""
+    root = open_root(location)
+    with reading("the stored results cannot be read"):
+        return {name: read_group(root, name).load() for name in REDUCED_GROUPS if name in root}

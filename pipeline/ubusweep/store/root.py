@@ -43,7 +43,7 @@ class Store:
     @classmethod
     def find(cls, path: PathLike) -> Self | None:
         """The store at a path, or None if one could be made there without touching anything."""
-        if "://" in str(path):
+        if is_url(path):
             raise InputError(f"{path} is a URL; only ubusweep.open and report take one")
         folder = Path(path).expanduser().resolve()
         try:
@@ -71,10 +71,11 @@ class Store:
     @property
     def attributes(self) -> dict[str, Any]:
         problems = {str(d): asdict(problem) for d, problem in self.problems.items()}
-        described = {"study": self.study, "axes": self.axes, "problems": problems}
         return {
             "ubusweep_format": FORMAT,
-            **described,
+            "study": self.study,
+            "axes": self.axes,
+            "problems": problems,
             "chunk_draws": {str(d): self.draws_per_chunk(d) for d in self.problems},
             "reduced": self.reduced,
             "provenance": self.provenance,
@@ -84,6 +85,11 @@ class Store:
     def work_folder(self) -> Path:
         """Locks, checkpoints and logs. Nothing here is a result."""
         return self.path / WORK_FOLDER
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Of an array with a value for each cell: (scheme, d, h, seed)."""
+        return tuple(map(len, self.axes.values()))
 
     @cached_property
     def positions(self) -> dict[str, dict[Any, int]]:
@@ -142,6 +148,10 @@ def draws_per_chunk(problem: Problem, kept: int) -> int:
     return max(1, math.ceil(kept / max(1, math.ceil(kept / most))))
 
 
+def is_url(location: PathLike) -> bool:
+    return "://" in str(location)
+
+
 def _is_leftover(entry: Path) -> bool:
     """What a run leaves if it is killed before the root is written."""
     return entry.name == WORK_FOLDER or entry.match(f"zarr.*{PARTIAL}")
@@ -154,6 +164,15 @@ def check_format(attributes: dict[str, Any], path: PathLike) -> None:
         raise InputError(
             f"{path} has store format {attributes['ubusweep_format']}; it needs a newer ubusweep"
         )
+
+
+@contextmanager
+def reading(fault: str) -> Iterator[None]:
+    """What cannot be read is reported as that fault, with its remedy."""
+    try:
+        yield
+    except (ValueError, TypeError, OSError) as error:
+        raise WorkError(f"{fault}: run `ubusweep verify --repair` on the store") from error
 
 
 @contextmanager

@@ -7,6 +7,7 @@ import numpy as np
 import zarr
 from zarr.codecs import Crc32cCodec
 
+from ubusweep.metrics import Array
 from ubusweep.store.root import Store
 from ubusweep.study.problem import Problem
 
@@ -23,8 +24,6 @@ CODECS: dict[str, Any] = {
 
 
 class Declared(NamedTuple):
-    """An array. Dimensions not in `chunks` have one chunk for each cell."""
-
     dimensions: tuple[str, ...]
     meaning: str
     dtype: Any = "float64"
@@ -60,6 +59,7 @@ def trajectory_names(problem: Problem, scheme: str) -> list[str]:
 def _require(
     group: zarr.Group, name: str, declared: Declared, sizes: Mapping[str, int], chunks: Mapping[str, int]
 ) -> Any:
+    """Create or resize an array. A dimension that is not in `chunks` lies whole in each chunk."""
     shape = tuple(sizes[dimension] for dimension in declared.dimensions)
     array: Any = group.get(name)
     if array is None:
@@ -72,7 +72,7 @@ def _require(
             dtype=declared.dtype,
             fill_value=declared.fill,
             dimension_names=declared.dimensions,
-            attributes={"long_name": declared.meaning or name}
+            attributes={"long_name": declared.meaning}
             | ({"coordinates": "time"} if name in TRAJECTORY_ARRAYS else {}),
             **CODECS,
         )
@@ -85,9 +85,18 @@ def _write_coordinates(group: zarr.Group, coordinates: Mapping[str, Any]) -> Non
     for name, values in coordinates.items():
         dtype, fill = {str: (str, ""), int: ("int64", -1), float: ("float64", np.nan)}[type(values[0])]
         chunks = {name: max(len(values), 64)}
-        _require(group, name, Declared((name,), "", dtype, fill), {name: len(values)}, chunks)[:] = np.array(
-            values
-        )
+        array = _require(group, name, Declared((name,), name, dtype, fill), {name: len(values)}, chunks)
+        array[:] = np.array(values)
+
+
+def _draw_times(store: Store, problem: Problem) -> Array:
+    """A row for each scheme and h, padded with NaN."""
+    walks = store.walks(problem.d)
+    times = np.full((len(walks), store.most_kept(problem.d)), np.nan)
+    for row, (point, walk) in zip(times, walks.items(), strict=True):
+        steps, start = walk.kept_steps(), walk.lead if problem.kind == "convergence" else 0
+        row[: len(steps)] = (np.arange(steps.start, steps.stop, steps.step) - start) * point.h
+    return times
 
 
 def _prepare_dimension(root: zarr.Group, store: Store, problem: Problem) -> None:
@@ -109,13 +118,9 @@ def _prepare_dimension(root: zarr.Group, store: Store, problem: Problem) -> None
     _write_coordinates(trajectories, coordinates | {name: labels[name] for name in labels if name in used})
     for name in names:
         _require(trajectories, name, TRAJECTORY_ARRAYS[name], sizes, chunks)
-    times = np.full((sizes["scheme"] * sizes["h"], sizes["draw"]), np.nan)
-    for row, (point, walk) in zip(times, store.walks(problem.d).items(), strict=True):
-        steps, start = walk.kept_steps(), walk.lead if problem.kind == "convergence" else 0
-        row[: len(steps)] = (np.arange(steps.start, steps.stop, steps.step) - start) * point.h
     declared = Declared(("scheme", "h", "draw"), "simulated time since the chain's start")
     array = _require(trajectories, "time", declared, sizes, {"draw": min(sizes["draw"], 2**14)})
-    array.with_config({"write_empty_chunks": True})[:] = times.reshape(array.shape)
+    array.with_config({"write_empty_chunks": True})[:] = _draw_times(store, problem).reshape(array.shape)
 
 
 def prepare(store: Store) -> None:

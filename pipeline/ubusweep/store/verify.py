@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import zarr
@@ -28,6 +29,13 @@ class Verification:
     checked: int
     damaged: list[str]
     repaired: bool
+
+
+class _DamagedCell(NamedTuple):
+    owner: Cells
+    point: Point
+    seed: int
+    fault: str
 
 
 def _holds_cells(name: str) -> bool:
@@ -68,20 +76,39 @@ def _fault(cells: Cells, point: Point, seed: int, state: State) -> str | None:
     return None
 
 
-def _damaged_cells(store: Store, seen: np.ndarray) -> Iterator[tuple[Cells, Point, int, str]]:
+def _damaged_cells(store: Store, seen: np.ndarray) -> Iterator[_DamagedCell]:
     states = cell_states(store)
     cells = {d: Cells(store, d) for d in store.problems}
     for *index, position in np.argwhere(seen | (states >= State.DONE)):
         point, seed, state = store.point(*index), store.axes["seed"][position], states[*index, position]
         fault = _fault(cells[point.d], point, seed, state) if state >= State.DONE else "it has vanished"
         if fault:
-            yield cells[point.d], point, seed, fault
+            yield _DamagedCell(cells[point.d], point, seed, fault)
 
 
 def _drop_results(store: Store) -> None:
-    replace(store, reduced=False).write_root(unlisted=(names := (*REDUCED_GROUPS, "ledger")))
+    names = *REDUCED_GROUPS, "ledger"
+    replace(store, reduced=False).write_root(unlisted=names)
     for name in names:
         shutil.rmtree(store.path / name, ignore_errors=True)
+
+
+def _remake_arrays(store: Store, names: list[str]) -> None:
+    """The chunks of cells stay, to be checked under their array's new description."""
+    _drop_results(store)
+    for name in names:
+        (store.path / name / "zarr.json").unlink(missing_ok=True)
+        for chunk in () if _holds_cells(name) else (store.path / name).glob("c.*"):
+            chunk.unlink()
+    prepare(replace(store, reduced=False))
+
+
+def _forget_cells(store: Store, damaged: list[_DamagedCell]) -> None:
+    _drop_results(store)
+    for point in {cell.point for cell in damaged}:
+        clear_checkpoints(store, point)  # they count on the states that are about to be removed
+    for cell in damaged:
+        cell.owner.forget(cell.point, cell.seed)
 
 
 def verify(path: PathLike, repair: bool = False) -> Verification:
@@ -91,21 +118,12 @@ def verify(path: PathLike, repair: bool = False) -> Verification:
         store = Store.open(path)
         arrays = list(_damaged_arrays(store))
         intact = not any(name.startswith("ledger") for name in arrays)
-        seen = read_ledger(store) if intact else np.zeros_like(cell_states(store), bool)
+        seen = read_ledger(store) if intact else np.zeros(store.shape, bool)
         if repair and arrays:  # descriptions first, so that the cells under them can be read
-            _drop_results(store)
-            for name in arrays:
-                (store.path / name / "zarr.json").unlink(missing_ok=True)
-                for chunk in () if _holds_cells(name) else (store.path / name).glob("c.*"):
-                    chunk.unlink()
-            prepare(replace(store, reduced=False))
+            _remake_arrays(store, arrays)
         checked, cells = int((cell_states(store) >= State.DONE).sum()), list(_damaged_cells(store, seen))
         if repair and cells:
-            _drop_results(store)
-            for point in {point for _, point, _, _ in cells}:
-                clear_checkpoints(store, point)  # they count on the states that are about to be removed
-            for owner, point, seed, _ in cells:
-                owner.forget(point, seed)
+            _forget_cells(store, cells)
         if repair:
             remove_partial_files(store.path)
     damaged = [f"{name} is damaged or has vanished" for name in arrays]
