@@ -15,7 +15,7 @@ from ubusweep.errors import InputError
 from ubusweep.estimators.transport import (
     MAX_PAIRS,
     METHODS,
-    Estimate,
+    DistanceAndFloor,
     bures_distance,
     embed,
     estimate,
@@ -24,11 +24,11 @@ from ubusweep.estimators.transport import (
     sliced_distance,
 )
 from ubusweep.metrics import Array
-from ubusweep.targets import Gaussian
-from ubusweep.theory.checks import require_between, require_count
+from ubusweep.reduce import gaussian_eigenvalues
+from ubusweep.theory.checks import require_count, require_seed
 
 __all__ = [
-    "Estimate",
+    "DistanceAndFloor",
     "bures_distance",
     "embed",
     "estimate",
@@ -65,7 +65,7 @@ def from_store(
     selection, names = Selection.of(source, **ranges), [methods] if isinstance(methods, str) else methods
     _check(selection, names, against)
     samples = _sample_size(samples, max(selection.values("d")))
-    require_between(0, 2**32 - 1, seed=seed)
+    require_seed(seed)
     rows = []
     for scheme, d, h in product(*map(selection.values, ("scheme", "d", "h"))):
         point = selection.narrow(scheme=scheme, d=d, h=h)
@@ -131,6 +131,7 @@ def _pairs(
     if against == "reference":
         control, reference = (read(states.reference.sel(level="fine"), which) for which in range(2))
         return [(sample, reference), (control, reference)]
-    keys = {key: value for key, value in point.study["target"].items() if key != "kind"}
-    variances = np.broadcast_arrays(point.results.c.item(), 1 / Gaussian(d=states.d, **keys).eigenvalues)
+    eigenvalues = gaussian_eigenvalues(point.study, states.d)
+    assert eigenvalues is not None
+    variances = np.broadcast_arrays(point.results.c.item(), 1 / eigenvalues)
     return [(sample, np.sqrt(variances)[:, None] * rng.standard_normal(sample.shape)), (sample, read(own, 1))]

@@ -9,8 +9,15 @@ import xarray as xr
 
 from ubusweep.fitting import fit_results
 from ubusweep.measurements import KINDS, measurement_at
-from ubusweep.measurements.base import COMMON_VARIABLES, Measurement, Records, Values, for_every_metric
-from ubusweep.metrics import METRICS
+from ubusweep.measurements.base import (
+    COMMON_VARIABLES,
+    Measurement,
+    Records,
+    Values,
+    for_every_metric,
+    unresolved,
+)
+from ubusweep.metrics import METRICS, Array
 from ubusweep.store.cells import BLOCK_VALUES, Cells, Outcome, State, States
 from ubusweep.store.root import Store
 from ubusweep.store.schema import HEADER
@@ -19,9 +26,9 @@ from ubusweep.targets import Gaussian
 
 _OUTCOMES = {
     Outcome.DIVERGED: {"verdict": "diverged", "note": "the scheme is unstable at this h"},
-    Outcome.REFERENCE_DIVERGED: {"verdict": "unresolved", "note": "a reference chain is unstable at this h"},
+    Outcome.REFERENCE_DIVERGED: unresolved("a reference chain is unstable at this h"),
 }
-_NO_REFERENCE = {"verdict": "unresolved", "note": "refine = 0 runs no reference chains"}
+_NO_REFERENCE = unresolved("refine = 0 runs no reference chains")
 
 
 def complete_seeds(store: Store, states: States) -> list[Tile]:
@@ -40,12 +47,18 @@ def stored_records(cells: Cells, tile: Tile) -> Records:
     return cache(lambda: list(cells.records(*tile)))
 
 
+def gaussian_eigenvalues(study: Values, d: int) -> Array | None:
+    """From a study as it is stored. None for any other target, which is never built from a store."""
+    keys = dict(study["target"])
+    is_gaussian = keys.pop("kind") == "gaussian"
+    return Gaussian(d=d, **keys).eigenvalues if is_gaussian else None
+
+
 def reduce_point(store: Store, tile: Tile, records: Records) -> Values:
     """The results of one point, from the records of those seeds."""
-    problem, target = store.problems[tile.point.d], dict(store.study["target"])
+    problem = store.problems[tile.point.d]
     measurement = measurement_at(problem, tile.point)
-    is_gaussian = target.pop("kind") == "gaussian"
-    eigenvalues = Gaussian(d=problem.d, **target).eigenvalues if is_gaussian else None
+    eigenvalues = gaussian_eigenvalues(store.study, problem.d)
     values = measurement.predict(eigenvalues) | for_every_metric({"n_seeds": len(tile.seeds)})
     if not tile.seeds:
         return values

@@ -89,6 +89,7 @@ def test_every_method_sees_only_its_floor_and_diverged_points_are_left_out(bias,
     [
         ({"methods": "exakt"}, "did you mean 'exact'"),
         ({"samples": 10**6}, "at most 5,000"),
+        ({"seed": 0.5}, "seed must be a whole number"),
         ({"samples": 1}, "at least 2"),
         ({"against": "truth"}, "against must be"),
     ],

@@ -13,7 +13,7 @@ from ubusweep.errors import InputError
 from ubusweep.targets import Constant, Gaussian, Multinomial, Network, Product, Ridge, Rough
 from ubusweep.theory import (
     constant_growth,
-    constants,
+    probing,
     sampled_constants,
     target_constants,
     third_derivative_moment,
@@ -51,7 +51,7 @@ def test_a_constant_third_derivative_is_recovered(d):
     ids=lambda value: getattr(value, "kind", None),
 )
 def test_differences_match_autodiff_at_the_same_points(target, tolerance):
-    points = constants._typical_points(target, 8, np.random.default_rng(0))
+    points = probing.typical_points(target, 8, np.random.default_rng(0))
     hessians, thirds = zip(*hessians_and_third_derivatives(target, points), strict=True)
     exact = {
         "m": np.linalg.eigvalsh(hessians).min(),

@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from ubusweep.metrics import Array
 
+RESOLVED_CONFIDENCE = 0.99  # at 95%, a grid of zeros would show a few false values
 MIN_SEEDS = 3
 TOO_FEW_SEEDS = f"an error bar needs at least {MIN_SEEDS} seeds"
 

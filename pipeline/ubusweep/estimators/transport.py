@@ -10,17 +10,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.linalg import orthogonal_procrustes
 
 from ubusweep.errors import InputError
-from ubusweep.metrics import METRICS, Array
+from ubusweep.metrics import Array
 from ubusweep.records import suggestion
-from ubusweep.theory.checks import finite_array, require_count
+from ubusweep.theory.checks import finite_array, require_count, require_metric, require_seed
+from ubusweep.theory.distances import distance_of_factors
 
 MAX_PAIRS = 5000**2  # exact transport holds several arrays of this size
 
 
-class Estimate(NamedTuple):
+class DistanceAndFloor(NamedTuple):
     distance: float
     floor: float
     """The same estimate between two samples of one law, whose true distance is 0."""
@@ -63,6 +63,7 @@ def sliced_distance(a: ArrayLike, b: ArrayLike, projections: int = 200, seed: in
     It is another distance than W2: for a shift, or a change of scale, it is W2/√dimension.
     """
     require_count(projections=projections)
+    require_seed(seed)
     a, b, scale = _standardised(a, b)
     return scale * float(_pot().sliced_wasserstein_distance(a, b, n_projections=projections, seed=seed))
 
@@ -75,7 +76,7 @@ def bures_distance(a: ArrayLike, b: ArrayLike) -> float:
     a, b, scale = _standardised(a, b)
     factors = [np.linalg.qr((x - x.mean(axis=0)) / math.sqrt(len(x)), mode="r") for x in (a, b)]
     first, second = (np.pad(R, [(0, max(map(len, factors)) - len(R)), (0, 0)]).T for R in factors)
-    spread = np.linalg.norm(first @ orthogonal_procrustes(first, second)[0] - second)
+    spread = distance_of_factors(first, second)
     return scale * math.hypot(np.linalg.norm(a.mean(axis=0) - b.mean(axis=0)), spread)
 
 
@@ -94,7 +95,7 @@ def method_named(name: str) -> Callable[..., float]:
 
 def estimate(
     method: str, sample: ArrayLike, reference: ArrayLike, control: ArrayLike, **options: Any
-) -> Estimate:
+) -> DistanceAndFloor:
     """The distance from `sample` to `reference`, and as its floor that from `control` to `reference`.
 
     `control` has the reference's law, and the sample's size and autocorrelation. Both are independent of
@@ -105,12 +106,11 @@ def estimate(
         raise InputError(
             f"the control must have the sample's shape {np.shape(sample)}, not {np.shape(control)}"
         )
-    return Estimate(distance(sample, reference, **options), distance(control, reference, **options))
+    return DistanceAndFloor(distance(sample, reference, **options), distance(control, reference, **options))
 
 
 def embed(v: ArrayLike, x: ArrayLike, *, metric: str = "P") -> Array:
     """States (..., d) as points whose Euclidean distances are the metric's: ‖(v, x)‖²_P = ‖v + x‖² + ‖x‖²."""
-    if metric not in METRICS:
-        raise InputError(f"there is no metric {metric!r}; {suggestion(str(metric), METRICS)}")
+    require_metric(metric)
     x = np.asarray(x, float)
     return np.concatenate([np.asarray(v, float) + x, x], axis=-1) if metric == "P" else x

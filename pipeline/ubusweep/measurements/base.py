@@ -119,6 +119,10 @@ def in_p_norm(value: float) -> list[float]:
     return [value if metric == "P" else np.nan for metric in METRICS]
 
 
+def unresolved(note: str) -> Values:
+    return {"verdict": "unresolved", "note": note}
+
+
 def for_every_metric(result: Values) -> Values:
     return {name: [value] * len(METRICS) for name, value in result.items()}
 
@@ -131,9 +135,8 @@ def by_metric(results: Sequence[Values]) -> Values:
 
 def per_seed(lanes: Array, seeds: int) -> Array:
     """Sums over each seed's lanes, the last axis, as (seed, ...)."""
-    return np.asarray(
-        lanes.reshape(*lanes.shape[:-1], seeds, -1).sum(axis=-1).transpose(-1, *range(lanes.ndim - 1))
-    )
+    sums = lanes.reshape(*lanes.shape[:-1], seeds, -1).sum(axis=-1)
+    return np.asarray(sums.transpose(-1, *range(sums.ndim - 1)))
 
 
 def coupling_distance(gaps: Array) -> Array:

@@ -14,7 +14,7 @@ from ubusweep.estimators.dual import Solution, System, remove_linear_terms, solv
 from ubusweep.estimators.features import features_for
 from ubusweep.estimators.features.base import Basis
 from ubusweep.estimators.features.general import G, Y
-from ubusweep.estimators.jackknife import MIN_SEEDS, TOO_FEW_SEEDS, function_of_means
+from ubusweep.estimators.jackknife import MIN_SEEDS, RESOLVED_CONFIDENCE, TOO_FEW_SEEDS, function_of_means
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.measurements.base import (
     Measurement,
@@ -23,6 +23,7 @@ from ubusweep.measurements.base import (
     Variable,
     by_metric,
     coupling_distance,
+    for_every_metric,
     in_p_norm,
 )
 from ubusweep.measurements.bias_statistics import (
@@ -33,14 +34,12 @@ from ubusweep.measurements.bias_statistics import (
     BiasStatistics,
     record_type,
 )
-from ubusweep.measurements.stationarity import relaxation_seen
+from ubusweep.measurements.stationarity import MAX_MISSING_VARIANCE, relaxation_seen
 from ubusweep.metrics import METRICS, WEIGHTS, Array
 from ubusweep.schemes import Level
 from ubusweep.targets import Target
 
-_RESOLVED_CONFIDENCE = 0.99  # at 95%, a grid of zeros would show a few false values
 _DRIFT_CONFIDENCE = 0.9999
-_MAX_TRANSIENT = 0.005
 _MAX_ASYMMETRY = 0.25
 _LINEARISATION_DOUBT = 0.4  # the spread of `Basis.linearised` over schemes, against exact answers
 _MISSED_WITH_O = 3  # a bias in v alone is the hardest for few features to fit
@@ -81,9 +80,7 @@ class Bias(Measurement):
         return BiasStatistics(self.problem, features, target.mode, len(seeds), draws)
 
     def predict(self, eigenvalues: Array | None) -> Values:
-        values: Values = {
-            "gradients_per_time": [self.scheme.gradients_per_step / self.point.h] * len(METRICS)
-        }
+        values = for_every_metric({"gradients_per_time": self.scheme.gradients_per_step / self.point.h})
         values["w2_theorem"] = in_p_norm(self.theorem().stationary)
         if eigenvalues is not None:
             exact = theory.exact_bias(self.point.scheme, eigenvalues, **self.dynamics)
@@ -105,12 +102,12 @@ class Bias(Measurement):
 
     def _read(self, records: Records) -> dict[str, Array]:
         """Each field over the seeds, with the d-vectors replaced by their products between seeds."""
-        kind = record_type(self._basis, self.problem.d)
-        parts: dict[str, list[Array]] = {name: [] for name in kind.names or () if name != "vectors"}
+        record = record_type(self._basis, self.problem.d)
+        parts: dict[str, list[Array]] = {name: [] for name in record.names or () if name != "vectors"}
         total: Any = 0
         means: list[Array] = []
         for block in records():
-            fields = np.ascontiguousarray(block).view(kind)[:, 0]
+            fields = np.ascontiguousarray(block).view(record)[:, 0]
             total = total + fields["vectors"].sum(axis=0)
             for name, part in parts.items():
                 part.append(fields[name].copy())
@@ -118,7 +115,7 @@ class Bias(Measurement):
                 means += [seed[[Y, G]] for seed in fields["vectors"][: _SEEDS_FOR_MIXING - len(means)]]
         others = max(sum(map(len, parts["gaps"])) - 1, 1)
         if self._basis.mixing is not None:
-            vectors = (np.ascontiguousarray(block).view(kind)[:, 0]["vectors"] for block in records())
+            vectors = (np.ascontiguousarray(block).view(record)[:, 0]["vectors"] for block in records())
             parts["cross"] = [own @ (total - own).swapaxes(1, 2) / others for own in vectors]
             parts["slowest"] = [np.array([mixing.slowest_curvature(*np.swapaxes(means, 0, 1))])]
         return {name: np.concatenate(part) for name, part in parts.items()}
@@ -135,7 +132,7 @@ class Bias(Measurement):
         transient = mixing.transient(relaxation, self.problem.burn_in, time)
         if upper.seeds < MIN_SEEDS:
             return result | {"note": TOO_FEW_SEEDS}
-        if transient > _MAX_TRANSIENT:
+        if transient > MAX_MISSING_VARIANCE:
             return result | {"note": "the chains had not forgotten their start: lengthen burn_in and time"}
         result["w2_upper_se"] = upper.se
         system, core = self._system(fields, metric)
@@ -159,7 +156,7 @@ class Bias(Measurement):
             "w2_hi": high * (1 + missed) + allowance + self._basis.missed_per_gain * gain,
             "w2_systematic": allowance,
         }
-        if not square.value - square.margin(_RESOLVED_CONFIDENCE) > allowance**2:
+        if not square.value - square.margin(RESOLVED_CONFIDENCE) > allowance**2:
             return result | {"note": "not told apart from 0: w2_hi is the finding"}
         low = math.sqrt(square.value - square.margin()) - allowance
         return result | {

@@ -24,10 +24,12 @@ from ubusweep.measurements.base import (
     Values,
     Variable,
     coupling_distance,
+    for_every_metric,
     per_seed,
+    unresolved,
 )
 from ubusweep.measurements.fewest_gradients import Curves, fewest_gradients, least_on_grid, log_factor
-from ubusweep.measurements.stationarity import NOT_STATIONARY, Wander, is_stationary
+from ubusweep.measurements.stationarity import NOT_STATIONARY, Wander, is_stationary, split_wander
 from ubusweep.metrics import METRICS, Array
 from ubusweep.schemes import Level
 from ubusweep.study.problem import CURVE_DRAWS, Problem
@@ -102,13 +104,13 @@ class Convergence(Measurement):
         return values
 
     def estimate(self, records: Records) -> Values:
-        wander, moments = np.hsplit(np.concatenate(list(records())), [Wander.size])
+        wander, moments = split_wander(records)
         if not is_stationary(self.problem, wander):
-            return _unresolved(NOT_STATIONARY)
+            return for_every_metric(unresolved(NOT_STATIONARY))
         gaps = np.einsum("mk,sdpk->smdp", NORMS, moments.reshape(-1, CURVE_DRAWS + 1, 2, 3))
         values: Values = {"distance": self._curves(coupling_distance(gaps.mean(axis=0)))}
         if len(gaps) < MIN_SEEDS:
-            return values | _unresolved(TOO_FEW_SEEDS)
+            return values | for_every_metric(unresolved(TOO_FEW_SEEDS))
         se = np.sqrt((len(gaps) - 1) * coupling_distance(leave_out_means(gaps)[1:]).var(axis=0))
         return values | {"verdict": ["resolved"] * len(METRICS), "distance_se": self._curves(se)}
 
@@ -135,10 +137,6 @@ class Convergence(Measurement):
         """Each count is above the minimum over all h by its own share of what the grid's spacing allows."""
         name = quantity.removesuffix("_per_log")
         return results[quantity] * (1 - results[f"{name}_lo"] / results[name]) / 2
-
-
-def _unresolved(note: str) -> Values:
-    return {"verdict": ["unresolved"] * len(METRICS), "note": [note] * len(METRICS)}
 
 
 def _sampling_errors(results: xr.Dataset, curves: Curves) -> dict[str, xr.DataArray]:

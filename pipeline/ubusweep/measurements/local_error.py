@@ -14,7 +14,7 @@ import xarray as xr
 from ubusweep import theory
 from ubusweep.chains import start_chains
 from ubusweep.estimators.batch import Batch
-from ubusweep.estimators.jackknife import MIN_SEEDS, TOO_FEW_SEEDS, function_of_means
+from ubusweep.estimators.jackknife import MIN_SEEDS, RESOLVED_CONFIDENCE, TOO_FEW_SEEDS, function_of_means
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import advance, assemble
 from ubusweep.measurements.base import (
@@ -24,10 +24,12 @@ from ubusweep.measurements.base import (
     Values,
     Variable,
     by_metric,
+    for_every_metric,
     in_p_norm,
     per_seed,
+    unresolved,
 )
-from ubusweep.measurements.stationarity import NOT_STATIONARY, Wander, is_stationary
+from ubusweep.measurements.stationarity import NOT_STATIONARY, Wander, is_stationary, split_wander
 from ubusweep.metrics import METRICS, WEIGHTS, Array
 from ubusweep.schemes import UBU, Level
 from ubusweep.targets import Target
@@ -136,11 +138,11 @@ class LocalError(Measurement):
         return (self.point.h / problem.refine) ** 2 * max(problem.c * problem.L, problem.gamma**2 / 32) / 6
 
     def estimate(self, records: Records) -> Values:
-        wander, moments = np.hsplit(np.concatenate(list(records())), [Wander.size])
+        wander, moments = split_wander(records)
         if self._systematic_share > _MAX_SYSTEMATIC:
-            return by_metric([_unresolved("the references are too coarse: raise refine")] * len(METRICS))
+            return for_every_metric(unresolved("the references are too coarse: raise refine"))
         if not is_stationary(self.problem, wander):
-            return by_metric([_unresolved(NOT_STATIONARY)] * len(METRICS))
+            return for_every_metric(unresolved(NOT_STATIONARY))
         blocks = moments.reshape(-1, len(MOMENTS), 4)
         return by_metric([self._estimate(blocks @ WEIGHTS[metric].ravel()) for metric in METRICS])
 
@@ -148,7 +150,7 @@ class LocalError(Measurement):
         alpha, beta = (function_of_means(np.asarray, moments[:, moment]) for moment in (ALPHA, BETA))
         rounding = _ROUNDING**2 * moments[:, STATE].mean()
         if alpha.value < rounding:
-            return _unresolved("the error is lost in rounding: raise h")
+            return unresolved("the error is lost in rounding: raise h")
         ratio = function_of_means(lambda m: m[:, PAIRING] / np.sqrt(m[:, ALPHA] * m[:, DISTANCE]), moments)
         # On a Gaussian the difference of two chains has no noise, so the ratio is 0 but for rounding.
         exists = ratio.value**2 * moments[:, DISTANCE].mean() > rounding
@@ -160,11 +162,7 @@ class LocalError(Measurement):
             "systematic_share": self._systematic_share,
         }
         if len(moments) < MIN_SEEDS:
-            return result | _unresolved(TOO_FEW_SEEDS)
-        if beta.value <= beta.margin(0.99) + rounding:
-            return result | _unresolved("beta is not told apart from 0")
+            return result | unresolved(TOO_FEW_SEEDS)
+        if beta.value <= beta.margin(RESOLVED_CONFIDENCE) + rounding:
+            return result | unresolved("beta is not told apart from 0")
         return result | {"verdict": "resolved", "beta": beta.root().value, "beta_se": beta.root().se}
-
-
-def _unresolved(note: str) -> Values:
-    return {"verdict": "unresolved", "note": note}

@@ -7,12 +7,12 @@ import numpy as np
 from ubusweep.estimators import mixing
 from ubusweep.estimators.batch import Batch, part_boundaries
 from ubusweep.kernels.sums import position_moments
-from ubusweep.measurements.base import per_seed
+from ubusweep.measurements.base import Records, per_seed
 from ubusweep.metrics import Array
 from ubusweep.study.problem import Problem, relaxation_time
 
 NOT_STATIONARY = "the reference chains had not forgotten their start: lengthen burn_in and time"
-_MAX_MISSING_VARIANCE = 0.005
+MAX_MISSING_VARIANCE = 0.005  # the share that chains from one point may still lack
 
 
 class Wander:
@@ -34,15 +34,16 @@ class Wander:
     def records(self) -> Array:
         """For each seed, the squares of x between the run's half-means, and about its mean."""
         draws, half = self._draws, part_boundaries(self._draws)[1]
-        return np.array(
-            [
-                [
-                    np.sum((first / max(half, 1) - second / (draws - half)) ** 2),
-                    (squares - np.sum((first + second) ** 2) / draws) / draws,
-                ]
-                for (first, second), squares in zip(*self.totals.values(), strict=True)
-            ]
-        )
+        records = []
+        for (first, second), squares in zip(self.totals["halves"], self.totals["squares"], strict=True):
+            between_halves = np.sum((first / max(half, 1) - second / (draws - half)) ** 2)
+            records.append([between_halves, (squares - np.sum((first + second) ** 2) / draws) / draws])
+        return np.array(records)
+
+
+def split_wander(records: Records) -> list[Array]:
+    """Records that start with a `Wander`'s, as that and the rest, each (seed, field)."""
+    return np.hsplit(np.concatenate(list(records())), [Wander.size])
 
 
 def relaxation_seen(problem: Problem, wander: Array, time: float, curvature: float = math.inf) -> float:
@@ -57,4 +58,4 @@ def relaxation_seen(problem: Problem, wander: Array, time: float, curvature: flo
 
 def is_stationary(problem: Problem, wander: Array) -> bool:
     relaxation = relaxation_seen(problem, wander, problem.time)
-    return math.exp(-2 * problem.burn_in / relaxation) <= _MAX_MISSING_VARIANCE
+    return math.exp(-2 * problem.burn_in / relaxation) <= MAX_MISSING_VARIANCE

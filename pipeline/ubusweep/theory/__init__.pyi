@@ -9,8 +9,8 @@ from .bounds import initial_distance_from_mode as initial_distance_from_mode
 from .bounds import largest_bounded_step as largest_bounded_step
 from .bounds import local_error_constants as local_error_constants
 from .bounds import steps_to_accuracy as steps_to_accuracy
-from .constants import Estimate as Estimate
 from .constants import Growth as Growth
+from .constants import SampleMean as SampleMean
 from .constants import constant_growth as constant_growth
 from .constants import power_law as power_law
 from .constants import sampled_constants as sampled_constants

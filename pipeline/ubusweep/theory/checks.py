@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ubusweep.errors import InputError
-from ubusweep.metrics import Array
+from ubusweep.metrics import METRICS, Array
 
 # Inside these limits no intermediate result leaves the range of a double.
 SMALLEST, LARGEST = 1e-20, 1e20
@@ -30,6 +30,16 @@ def require_count(**counts: int) -> None:
     for name, count in counts.items():
         if isinstance(count, bool) or not isinstance(count, Integral) or count < 1:
             raise InputError(f"{name} must be a whole number of at least 1, not {count}")
+
+
+def require_seed(seed: int) -> None:
+    if isinstance(seed, bool) or not isinstance(seed, Integral) or not 0 <= seed < 2**32:
+        raise InputError(f"seed must be a whole number from 0 to {2**32 - 1}, not {seed}")
+
+
+def require_metric(metric: str) -> None:
+    if metric not in METRICS:
+        raise InputError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}")
 
 
 def require_curvatures(m: float, L: float) -> None:

@@ -1,15 +1,15 @@
 """The paper's norm (8), and the Wasserstein-2 distance of Definition 4 between Gaussians.
 
 The trace formula for the Bures distance subtracts nearly equal numbers when two covariances are close. So
-both forms here use min ‖F - GU‖ over orthogonal U, where FFᵀ and GGᵀ are the covariances: a sum of squares.
+every form here uses min ‖F - GU‖ over orthogonal U, where FFᵀ and GGᵀ are the covariances: a sum of squares.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ubusweep.errors import InputError
-from ubusweep.metrics import METRICS, WEIGHTS, Array
-from ubusweep.theory.checks import finite_array
+from ubusweep.metrics import WEIGHTS, Array
+from ubusweep.theory.checks import finite_array, require_metric
 
 # Asymmetry and negative eigenvalues up to this share of a covariance's largest entry count as rounding.
 ROUNDING = 1e-10
@@ -34,7 +34,7 @@ def bures_distance(A: ArrayLike, B: ArrayLike) -> float:
     first, second = _factor("A", A), _factor("B", B)
     if first.shape != second.shape:
         raise InputError(f"A and B must have the same shape, not {first.shape} and {second.shape}")
-    return _distance_of_factors(first, second)
+    return distance_of_factors(first, second)
 
 
 def gaussian_distance(
@@ -44,15 +44,14 @@ def gaussian_distance(
 
     A state is the d velocities followed by the d positions. The covariances may be singular.
     """
-    if metric not in METRICS:
-        raise InputError(f"metric must be one of {', '.join(METRICS)}, not {metric!r}")
+    require_metric(metric)
     means = finite_array("mean1", mean1), finite_array("mean2", mean2)
     factors = _factor("covariance1", covariance1), _factor("covariance2", covariance2)
     size = len(factors[0])
     if size % 2 or len(factors[1]) != size or any(mean.shape != (size,) for mean in means):
         raise InputError("the means must have shape (2d,) and the covariances (2d, 2d), for one d")
     weigh = np.kron(_factor("P", WEIGHTS[metric]).T, np.eye(size // 2))
-    spread = _distance_of_factors(weigh @ factors[0], weigh @ factors[1])
+    spread = distance_of_factors(weigh @ factors[0], weigh @ factors[1])
     return float(np.hypot(np.linalg.norm(weigh @ (means[0] - means[1])), spread))
 
 
@@ -74,7 +73,8 @@ def _factor(name: str, covariance: ArrayLike) -> Array:
     return scale[:, None] * vectors * np.sqrt(values)
 
 
-def _distance_of_factors(first: Array, second: Array) -> float:
+def distance_of_factors(first: Array, second: Array) -> float:
+    """The Bures distance between FFᵀ and GGᵀ, for F and G of one shape."""
     if np.array_equal(first, second):
         return 0.0
     left, _, right = np.linalg.svd(second.T @ first)

@@ -48,9 +48,8 @@ def exact_local_error(
 
     The exact dynamics and one step h of the scheme start from the same draw of the target and follow the
     same Brownian path, of which the j-th of k noisy flows takes the j-th of k equal stretches (O takes its
-    plain increment, scaled). β is the mean
-    of their difference given the start, and α is the rest. γ is the friction and c the variance of the
-    velocity. It holds for stable and unstable steps alike, up to h√(cλ) = 100.
+    plain increment, scaled). β is the mean of their difference given the start, and α is the rest. γ is the
+    friction and c the variance of the velocity. It holds for unstable steps too, up to h√(cλ) = 100.
     """
     dynamics, values = Dynamics.checked(scheme, h, gamma, c), spectrum(eigenvalues)
     phase = h * math.sqrt(c * values.max())

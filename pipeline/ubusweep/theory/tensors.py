@@ -73,7 +73,7 @@ def norm_12_3_matrix_free(
             total += checked(basis, checked(basis, np.tile(y.ravel(), (len(basis), 1)))).sum(axis=0)
         return total
 
-    guess = _unit_rows(np.random.default_rng(seed).normal(size=d))
+    guess = unit_rows(np.random.default_rng(seed).normal(size=d))
     image = gram(guess)
     scale = float(np.abs(image).max())
     if d == 1 or scale == 0:
@@ -107,14 +107,14 @@ def _ascend(tensor: Array, guesses: Array) -> float:
     d = len(tensor)
     # The slice of largest norm gives a start that is already as good as Lemma 8 promises.
     left, _, right = np.linalg.svd(tensor[np.argmax(np.linalg.norm(tensor, 2, axis=(1, 2)))])
-    y, z = _unit_rows(np.vstack([guesses[0], left[:, 0]])), _unit_rows(np.vstack([guesses[1], right[0]]))
+    y, z = unit_rows(np.vstack([guesses[0], left[:, 0]])), unit_rows(np.vstack([guesses[1], right[0]]))
     values = np.zeros(len(y))
     for _ in range(MAX_SWEEPS):
-        x = _unit_rows(np.einsum("nij,nj->ni", (z @ tensor.reshape(-1, d).T).reshape(-1, d, d), y))
+        x = unit_rows(np.einsum("nij,nj->ni", (z @ tensor.reshape(-1, d).T).reshape(-1, d, d), y))
         slices = (x @ tensor.reshape(d, -1)).reshape(-1, d, d)
-        y = _unit_rows(np.einsum("njk,nk->nj", slices, z))
+        y = unit_rows(np.einsum("njk,nk->nj", slices, z))
         image = np.einsum("njk,nj->nk", slices, y)
-        previous, values, z = values, np.linalg.norm(image, axis=1), _unit_rows(image)
+        previous, values, z = values, np.linalg.norm(image, axis=1), unit_rows(image)
         if np.all(values - previous <= 1e-13 * values):
             break
     return float(values.max())
@@ -175,6 +175,6 @@ def _tensor(A: ArrayLike) -> Array:
     return tensor
 
 
-def _unit_rows(vectors: Array) -> Array:
+def unit_rows(vectors: Array) -> Array:
     lengths = np.linalg.norm(vectors, axis=-1, keepdims=True)
     return vectors / np.where(lengths > 0, lengths, 1)

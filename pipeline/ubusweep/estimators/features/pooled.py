@@ -63,9 +63,8 @@ class PooledFeatures(Features):
         moments = _sharpened(weights @ _sharpened(pairs)).reshape(len(grid.x), *grid.hermite.shape[1:] * 2)
         moments += _PRIOR_SAMPLES * grid.density[:, None, None] * np.eye(moments.shape[-1])
         # Each feature's derivative in v or in x is one function of x times one Hermite polynomial.
-        factors = np.stack([grid.values * np.sqrt(DEGREES / self.c), grid.slopes], axis=-1).reshape(
-            len(grid.x), -1
-        )
+        in_v = grid.values * np.sqrt(DEGREES / self.c)
+        factors = np.stack([in_v, grid.slopes], axis=-1).reshape(len(grid.x), -1)
         degrees = np.stack([np.maximum(DEGREES - 1, 0), DEGREES], axis=-1).ravel()
         products = np.empty((2 * size, 2 * size))
         for degree in range(moments.shape[-1]):
