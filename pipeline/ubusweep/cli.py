@@ -12,7 +12,7 @@ from ubusweep.errors import InputError, WorkError
 from ubusweep.sweep.signals import exiting_when_stopped
 
 if TYPE_CHECKING:
-    from ubusweep.report.terminal import Groups
+    from ubusweep.report.results import Groups
 
 app = typer.Typer(
     help="Measure how the Wasserstein-2 bias of UBU and other integrators scales with dimension and step.",
@@ -32,14 +32,14 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 def _print_results(groups: "Groups", store: str, as_json: bool) -> None:
-    from ubusweep.report import terminal
+    from ubusweep.report import results, terminal
     from ubusweep.store.root import Store
 
     kind = Store.open(store).study["measure"]["kind"]
     if as_json:
-        terminal.print_json(terminal.results_data(groups, kind))
+        terminal.print_json(results.results_data(groups, kind))
     else:
-        terminal.show_results(groups, kind)
+        results.show_results(groups, kind)
 
 
 def _print(data: Any, lines: list[str], as_json: bool) -> None:

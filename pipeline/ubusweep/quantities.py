@@ -9,6 +9,7 @@ from ubusweep.schemes import parse_scheme
 class Kind(NamedTuple):
     title: str
     axes: tuple[str, str]
+    """Those of its `Measurement`, which opening a store must not import, since that loads Numba."""
     judged: tuple[str, ...]
     """The quantities whose exponents are set against theory."""
     shown: tuple[str, ...]
@@ -100,6 +101,11 @@ def expected_exponent(quantity: str, axis: str, scheme: str, metric: str) -> flo
     if quantity.startswith("beta"):
         return 3 if (word.name, metric) == ("ee", "x") else weak + 1
     return strong if quantity == "w2_upper" else weak
+
+
+def with_interval(name: str) -> list[str]:
+    """The names of a fitted value and of the ends of its 95% interval."""
+    return [name, f"{name}_lo", f"{name}_hi"]
 
 
 def interval_text(value: float, low: float, high: float) -> str:

@@ -8,7 +8,15 @@ import pandas as pd
 import xarray as xr
 from dask.utils import format_bytes
 
-from ubusweep.quantities import NOT_CONVEX, STRONG_ERROR, SYMBOLS, UNFINISHED, interval_text, kind_of
+from ubusweep.quantities import (
+    NOT_CONVEX,
+    STRONG_ERROR,
+    SYMBOLS,
+    UNFINISHED,
+    interval_text,
+    kind_of,
+    with_interval,
+)
 
 _LISTED = 8
 
@@ -89,8 +97,7 @@ def _exponents(tree: xr.DataTree) -> pd.DataFrame:
     )
     columns = {
         f"exponent in {SYMBOLS[axis]} [95%]": [
-            interval_text(*row)
-            for row in fits[[f"exponent_{axis}{end}" for end in ("", "_lo", "_hi")]].values
+            interval_text(*row) for row in fits[with_interval(f"exponent_{axis}")].values
         ]
         for axis in kind.axes
     }

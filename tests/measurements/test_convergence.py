@@ -12,7 +12,7 @@ from ubusweep.fitting import fit_results
 from ubusweep.measurements.convergence import Convergence
 from ubusweep.measurements.fewest_gradients import steps_to_reach
 from ubusweep.measurements.stationarity import NOT_STATIONARY
-from ubusweep.report.terminal import show_results
+from ubusweep.report.results import show_results
 from ubusweep.sweep.clusters import Placement
 from ubusweep.sweep.driver import prepare_store, reduce_store, run_part
 

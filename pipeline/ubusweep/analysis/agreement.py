@@ -78,22 +78,8 @@ def agreements(selection: Selection) -> list[Agreement]:
         note = selection.groups["fits"][f"note_{axis}"].sel(quantity=quantity, scheme=scheme, metric=metric)
         first, last = (values[0], values[-1]) if math.isfinite(end[0]) else (math.nan, math.nan)
         verdict = judge(whole[1:], end[1:], expected, axis)
-        found.append(
-            Agreement(
-                scheme,
-                metric,
-                quantity,
-                axis,
-                *whole,
-                *end,
-                first,
-                last,
-                expected,
-                TOLERANCES[axis],
-                verdict,
-                note.item(),
-            )
-        )
+        judgement = expected, TOLERANCES[axis], verdict, note.item()
+        found.append(Agreement._make((scheme, metric, quantity, axis, *whole, *end, first, last, *judgement)))
     return found
 
 

@@ -16,9 +16,9 @@ from ubusweep import opening
 from ubusweep.errors import InputError
 from ubusweep.fitting import fit_results
 from ubusweep.measurements import KINDS
-from ubusweep.quantities import Kind, kind_of
+from ubusweep.quantities import Kind, kind_of, with_interval
 from ubusweep.records import suggestion
-from ubusweep.store.root import PathLike
+from ubusweep.store.root import PathLike, is_url
 from ubusweep.summary import StoreTree, listed
 
 Source = xr.DataTree | PathLike
@@ -39,7 +39,7 @@ def as_tree(source: Source) -> xr.DataTree:
 def store_name(tree: xr.DataTree) -> str:
     """The last part of its path. The rest of a URL may hold a password."""
     path = str(tree.encoding.get("source", "store"))
-    return re.split(r"[/\\@]", (path.partition("?")[0] if "://" in path else path).rstrip("/\\"))[-1]
+    return re.split(r"[/\\@]", (path.partition("?")[0] if is_url(path) else path).rstrip("/\\"))[-1]
 
 
 def positions(axis: str, values: Any, wanted: Any) -> list[int]:
@@ -127,7 +127,7 @@ class Selection:
     def exponent(self, quantity: str, axis: str, scheme: str, metric: str) -> tuple[float, float, float]:
         """The fitted value and its 95% interval."""
         fit = self.groups["fits"].sel(quantity=quantity, scheme=scheme, metric=metric)
-        value, low, high = (float(fit[f"exponent_{axis}{end}"]) for end in ("", "_lo", "_hi"))
+        value, low, high = (float(fit[name]) for name in with_interval(f"exponent_{axis}"))
         return value, low, high
 
     def interval(self, quantity: str) -> tuple[xr.DataArray, xr.DataArray]:

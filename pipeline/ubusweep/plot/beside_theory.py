@@ -25,6 +25,7 @@ from ubusweep.plot.series import (
     Chart,
     best_resolved,
     checked_quantity,
+    fitted_chart,
     one_metric,
     one_scheme,
     setting,
@@ -45,7 +46,7 @@ def local_slopes(
     """The slope between neighbouring values of h (or d, or epsilon), over the band of agreement."""
     selection = one_metric(source, metric, **ranges)
     axis = against or selection.kind.axes[1]
-    chart, ax = Chart.of(selection, checked_quantity(quantity, selection.kind.shown), axis), axes(ax)
+    chart, ax = fitted_chart(selection, quantity, axis), axes(ax)
     middles = np.sqrt(np.multiply(chart.grid, [np.nan, *chart.grid[:-1]], dtype=float))
     for index, series in enumerate(chart.series):
         slopes = series.selection.groups["slopes"].sel(quantity=chart.quantity)
@@ -80,18 +81,15 @@ def bounds(
     d = best_resolved([selection], quantity, "d")
     chart, ax = Chart.of(selection.narrow(d=d), quantity, selection.kind.axes[1]), axes(ax)
     how = "by coupling" if selection.kind_name == "convergence" else "measured"
-    how += ": 0" * bool((chart.series[0].of(selection.results[quantity]) == 0).all())
+    if (chart.series[0].of(selection.results[quantity]) == 0).all():
+        how += ": 0"
     series, x = chart.series[0]._replace(label=how, style=style(0)), np.array(chart.grid)
     chart = replace(chart, series=[series], title=f"{chart.title}, {setting('d', d)}")
     draw_points(ax, series, quantity, x)
-    about = QUANTITIES[quantity]
+    about, strong_error = QUANTITIES[quantity], "w2_upper" if quantity == "w2" else ""
     for name, label, look in (
         (about.exact, "exact", {"color": "black", "marker": "+", "markersize": 8, "markeredgewidth": 0.6}),
-        (
-            "w2_upper" * (quantity == "w2"),
-            "strong error",
-            {"color": COLOURS[1], "linestyle": "--", "marker": "."},
-        ),
+        (strong_error, "strong error", {"color": COLOURS[1], "linestyle": "--", "marker": "."}),
         (about.theorem, about.theorem_name, {"color": COLOURS[3], "linestyle": "-.", "marker": "*"}),
     ):
         values = series.of(selection.results[name]) if name else np.full(len(x), np.nan)
@@ -116,13 +114,8 @@ def accuracy(
     for index, series in enumerate(chart.series):
         results = series.selection.results
         exact = series.of(results[QUANTITIES[quantity].exact].where(series.selection.fitted(quantity)))
-        draw_points(
-            ax,
-            series,
-            quantity,
-            dodged(chart, index, np.array(chart.grid)),
-            np.where(exact > 0, exact, np.nan),
-        )
+        x = dodged(chart, index, np.array(chart.grid))
+        draw_points(ax, series, quantity, x, np.where(exact > 0, exact, np.nan))
     ax.axhline(1, linestyle="--", **GUIDE)
     ax.ticklabel_format(axis="y", useOffset=False)
     grid_axis(ax, chart.axis, chart.grid)

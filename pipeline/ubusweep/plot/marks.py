@@ -46,13 +46,7 @@ def error_bars(ax: Axes, series: Series, x: Array, y: Array, low: Array, high: A
     """Filled markers for values that have an interval, and hollow ones for those that have none."""
     barred = np.isfinite(y) & np.isfinite(high)
     look = {"linestyle": "", **series.style, **look}
-    ax.plot(
-        x,
-        np.where(barred, y, np.nan),
-        **look,
-        label=series.label,
-        zorder=3,
-    )
+    ax.plot(x, np.where(barred, y, np.nan), **look, label=series.label, zorder=3)
     if (reach := np.array([y - low, high - y])[:, barred].clip(0)).any():
         ax.errorbar(
             x[barred], y[barred], reach, fmt="none", color=series.style["color"], capsize=2, linewidth=0.8

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from ubusweep.analysis.selection import Selection, Source, named_selections
+from ubusweep.analysis.selection import Source, named_selections
 from ubusweep.plot.marks import GUIDE, axes, draw_points, finish, grid_axis, key, mark_gaps
 from ubusweep.plot.series import (
     Chart,
@@ -15,6 +15,7 @@ from ubusweep.plot.series import (
     across,
     best_resolved,
     checked_quantity,
+    fitted_chart,
     one_metric,
     one_scheme,
     setting,
@@ -28,9 +29,8 @@ _DASHES = "--", ":", "-."
 def _fitted_logs(chart: Chart, series: Series) -> tuple[Any, Any]:
     selection = series.selection
     used = series.of(selection.fitted(chart.quantity)).astype(bool)
-    return np.log(selection.values(chart.axis))[used], np.log(
-        series.of(selection.results[chart.quantity])[used]
-    )
+    values = series.of(selection.results[chart.quantity])
+    return np.log(selection.values(chart.axis))[used], np.log(values[used])
 
 
 def _slope_text(slope: float, low: float, high: float) -> str:
@@ -71,22 +71,18 @@ def _power_law(chart: Chart, ax: Axes | None) -> Axes:
     return finish(ax, chart, chart.label)
 
 
-def _chart(selection: Selection, quantity: str | None, axis: str) -> Chart:
-    return Chart.of(selection, checked_quantity(quantity, selection.kind.shown), axis)
-
-
 def against_h(
     source: Source, quantity: str | None = None, *, metric: str = "P", ax: Axes | None = None, **ranges: Any
 ) -> Axes:
     """The bias, or another quantity that has exponents, against the step."""
-    return _power_law(_chart(one_metric(source, metric, **ranges), quantity, "h"), ax)
+    return _power_law(fitted_chart(one_metric(source, metric, **ranges), quantity, "h"), ax)
 
 
 def against_d(
     source: Source, quantity: str | None = None, *, metric: str = "P", ax: Axes | None = None, **ranges: Any
 ) -> Axes:
     """The bias, or another quantity that has exponents, against the dimension."""
-    return _power_law(_chart(one_metric(source, metric, **ranges), quantity, "d"), ax)
+    return _power_law(fitted_chart(one_metric(source, metric, **ranges), quantity, "d"), ax)
 
 
 def steps_to_epsilon(
@@ -95,7 +91,7 @@ def steps_to_epsilon(
     """The fewest gradient evaluations that reach ε, against ε. The expected slope omits log(W₀/ε)."""
     selection = one_metric(source, metric, **ranges)
     selection.require_kind("steps to ε", "convergence")
-    return _power_law(_chart(selection, quantity, "epsilon"), ax)
+    return _power_law(fitted_chart(selection, quantity, "epsilon"), ax)
 
 
 def collapse(
@@ -103,7 +99,7 @@ def collapse(
 ) -> Axes:
     """One scheme's quantity over its expected power of d. If that power is right, the series coincide."""
     selection = one_scheme(one_metric(source, metric, **ranges))
-    chart, ax = _chart(selection, quantity, selection.kind.axes[1]), axes(ax)
+    chart, ax = fitted_chart(selection, quantity, selection.kind.axes[1]), axes(ax)
     power = expected_exponent(chart.quantity, "d", selection.values("scheme")[0], chart.metric)
     logs = []
     for index, series in enumerate(chart.series):
@@ -124,7 +120,7 @@ def cost(
     """The bias against the gradient evaluations in a unit of simulated time. Lower is better."""
     selection = one_metric(source, metric, **ranges)
     selection.require_kind("the bias against cost", "bias")
-    chart, ax = _chart(selection, quantity, "h"), axes(ax)
+    chart, ax = fitted_chart(selection, quantity, "h"), axes(ax)
     for series in chart.series:
         x = series.of(series.selection.results.gradients_per_time)
         draw_points(ax, series, chart.quantity, x, linestyle="-", linewidth=0.9)

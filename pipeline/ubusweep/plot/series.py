@@ -70,15 +70,10 @@ class Chart:
     @classmethod
     def over(cls, selection: Selection, quantity: str, axis: str, other: str, title: str) -> Self:
         """One scheme, with a series for each value of `other`."""
-        values, at = (
-            selection.values(other),
-            {name: selection.values(name)[0] for name in ("scheme", "metric", "d")},
-        )
-        at.pop(axis, None)
-        colours, many = (
-            ScalarMappable(LogNorm(values[0], values[-1]), _ORDERED),
-            len(values) > _MAX_LEGEND_SERIES,
-        )
+        values = selection.values(other)
+        at = {name: selection.values(name)[0] for name in ("scheme", "metric", "d") if name != axis}
+        many = len(values) > _MAX_LEGEND_SERIES
+        colours = ScalarMappable(LogNorm(values[0], values[-1]), _ORDERED)
         shades = colours.to_rgba(np.array(values)) if many else _ORDERED(np.linspace(0, 1, len(values)))
         series = [
             Series(
@@ -110,6 +105,11 @@ def across(selection: Selection, axis: str) -> str:
     if axis not in (first, second):
         raise InputError(f"a {selection.kind_name} study is plotted against {first} or {second}, not {axis}")
     return second if axis == first else first
+
+
+def fitted_chart(selection: Selection, quantity: str | None, axis: str) -> Chart:
+    """Of a quantity that has exponents; by default the study's first."""
+    return Chart.of(selection, checked_quantity(quantity, selection.kind.shown), axis)
 
 
 def best_resolved(selections: Sequence[Selection], quantity: str, axis: str) -> Any:

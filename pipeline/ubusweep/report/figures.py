@@ -54,10 +54,8 @@ def _of_all_schemes(part: Selection, quantity: str) -> Iterator[Planned]:
         yield Planned("schemes", caption, _AGAINST[axis])
         if quantity == "w2":
             yield Planned("cost", "The bias at equal cost. The lowest scheme is the best.", plot.cost)
-    if (
-        part.kind_name == "convergence"
-    ):  # its local slopes show the grid's h, and its costs are upper estimates
-        return
+    if part.kind_name == "convergence":
+        return  # its local slopes show the grid's h, and its costs are upper estimates
     for along in part.kind.axes[::-1]:
         if part.groups["slopes"][f"slope_{along}"].sel(quantity=quantity).count():
             caption = (

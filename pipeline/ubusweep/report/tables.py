@@ -8,7 +8,7 @@ import pandas as pd
 
 from ubusweep.analysis.selection import Selection
 from ubusweep.analysis.tables import tabulate
-from ubusweep.quantities import QUANTITIES, STRONG_ERROR, SYMBOLS
+from ubusweep.quantities import QUANTITIES, STRONG_ERROR, SYMBOLS, with_interval
 from ubusweep.report import latex
 from ubusweep.summary import listed
 
@@ -56,9 +56,7 @@ def printed_exponents(
     agreement: pd.DataFrame, interval: Callable[[float, float, float], str]
 ) -> pd.DataFrame:
     def intervals(name: str) -> pd.Series:
-        return pd.Series(
-            [interval(*row) for row in agreement[[name, f"{name}_lo", f"{name}_hi"]].values], dtype=object
-        )
+        return pd.Series([interval(*row) for row in agreement[with_interval(name)].values], dtype=object)
 
     columns = {
         "scheme": agreement.scheme,

@@ -10,7 +10,7 @@ from typing import Any
 from rich.table import Table
 
 from ubusweep import theory
-from ubusweep.report.terminal import number, show, table
+from ubusweep.report.terminal import MAX_ROWS, number, show, table
 from ubusweep.study.resolve import resolve
 from ubusweep.study.spec import Study
 from ubusweep.targets import Constant, Gaussian, Target
@@ -20,7 +20,6 @@ Row = dict[str, Any]
 
 DEFAULT_EPSILON = 0.01
 _SAMPLING_SLACK = 0.02  # the share by which a sampled value may overstep through its own error
-_MAX_ROWS = 200
 _TITLES = {
     "constants": "Constants of Assumptions 1, 2 and 6",
     "contraction": "Contraction (9)",
@@ -171,7 +170,7 @@ def _table(rows: Sequence[Row]) -> Table | str:
         by_d.setdefault(row["d"], []).append(_cells(row | {"d": "all"}))
     first, *others = by_d.values()
     lines = first if others and all(other == first for other in others) else list(map(_cells, rows))
-    if len(lines) > _MAX_ROWS:
+    if len(lines) > MAX_ROWS:
         return f"{len(lines):,} rows, too many to list here: use --json."
     header = [name for name in lines[0] if any(line[name] not in ("", "-") for line in lines)]
     return table("", header, ([line[name] for name in header] for line in lines))
