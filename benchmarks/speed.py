@@ -4,7 +4,7 @@ Usage: python benchmarks/speed.py [SECTION ...]
 """
 
 # ruff: noqa: E402
-from timing import best_time, markdown, use_one_core
+from timing import best_time, figure, markdown, use_one_core
 
 use_one_core()
 
@@ -17,6 +17,7 @@ from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
+import numba
 import numpy as np
 import zarr
 
@@ -64,31 +65,46 @@ def others():
     return markdown(["Target", "ubusweep", "Tuned JAX", "Textbook NumPy", "diffrax ALIGN"], rows)
 
 
+@numba.njit(fastmath=True)
+def _kick_and_drift(v, x, g):
+    for i in range(len(v)):
+        v[i] -= 0.01 * g[i]
+        x[i] += 0.25 * v[i]
+
+
+def _gradient_seconds(grad, x, steps, then=None):
+    """Of a gradient, and perhaps of `then` on (v, x, gradient)."""
+    v, flat = np.zeros(x.size), x.reshape(-1)
+
+    def alone():
+        for _ in range(steps):
+            grad(x)
+
+    def followed():
+        for _ in range(steps):
+            then(v, flat, grad(x).ravel())
+
+    return best_time(followed if then else alone) / steps
+
+
 def own_gradient():
     """`sample` with a NumPy gradient: µs a step, beside the gradient alone plus the Gaussian's step."""
     rows = []
-    for d, chains in ((1000, 1), (1000, 8), (100_000, 1)):
-        scales, steps, x = (
-            np.linspace(1, 10, d),
-            10**8 // (d * chains) // 2,
-            np.random.default_rng(0).normal(size=(chains, d)) / 2,
-        )
-        for name, grad in (
-            ("λx", partial(np.multiply, scales)),
-            ("x + 9 tanh x", lambda x: x + 9 * np.tanh(x)),
-        ):
+    for d, chains in ((1000, 1), (1000, 8), (20_000, 1), (100_000, 1), (10**6, 1), (4 * 10**6, 1)):
+        steps = max(min(1000, 10**9 // d), 10**8 // (d * chains))
+        x, built_in = np.random.default_rng(0).normal(size=(chains, d)) / 2, Gaussian(d=d)
+        gradients = {
+            "λx": partial(np.multiply, built_in.eigenvalues),
+            "x + 9 tanh x": lambda x: x + 9 * np.tanh(x),
+        }
+        for name, grad in gradients.items():
             target = Python(d=d, factory=lambda d, grad=grad: SimpleNamespace(m=1, L=10, grad=grad, mode=0))
-            alone = (
-                best_time(lambda grad=grad, x=x, steps=steps: all(grad(x).size for _ in range(steps))) / steps
-            )
-            floor, ours = (
-                alone + sample_seconds(Gaussian(d=d), chains, steps),
-                sample_seconds(target, chains, steps),
-            )
-            rows.append(
-                [name, f"{d:,}", chains, f"{ours * 1e6:.3g}", f"{floor * 1e6:.3g}", f"{ours / floor:.2f}"]
-            )
-    return markdown(["Gradient", "d", "Chains", "ubusweep", "Floor", "Ratio"], rows)
+            floor = _gradient_seconds(grad, x, steps // 4) + sample_seconds(built_in, chains, steps)
+            ours = sample_seconds(target, chains, steps)
+            noiseless = _gradient_seconds(grad, x, steps // 4, _kick_and_drift)
+            times = (figure(seconds * 1e6) for seconds in (ours, floor, noiseless))
+            rows.append([name, f"{d:,}", chains, *times, f"{ours / floor:.2f}"])
+    return markdown(["Gradient", "d", "Chains", "ubusweep", "Floor", "No noise", "Ratio"], rows)
 
 
 @contextmanager
@@ -131,6 +147,7 @@ def runs():
         ({"kind": "ridge"}, 24, [0.004, 0.002]),
         ({"kind": "ridge"}, 200, [0.04, 0.02]),
         ({"kind": "ridge"}, 1000, [0.25]),
+        ({"kind": "ridge"}, 2500, [0.5]),
         ({"kind": "network"}, 48, [0.01, 0.005]),
         ({"kind": "network"}, 600, [0.25, 0.125]),
         (digits, 40, [0.25, 0.125]),
@@ -149,9 +166,9 @@ def runs():
                 target.kind,
                 f"{d:,}",
                 f"{run.seconds:.0f}",
-                f"{ours * 1e6:.3g}",
-                f"{theirs * 1e6:.3g}",
-                f"{theirs / ours:.1f}",
+                figure(ours * 1e6),
+                figure(theirs * 1e6),
+                f"{theirs / ours:.2f}",
                 share,
             ]
         )
@@ -170,7 +187,7 @@ def runs():
 def studies():
     """A whole study, beside the same estimator in plain JAX. Time to an error bar is time × se²."""
     rows, steps = [], [0.5, 0.25, 0.125]
-    for target in (Gaussian(d=12_000), Product(d=12_000)):
+    for target in (Gaussian(d=5000), Product(d=5000)):
         with whole_run({"kind": target.kind}, [target.d], steps) as run:
             ours = np.array([(row["w2"], row["w2_se"]) for row in json.loads(run.output)["results"][2::-1]])
         start = time.perf_counter()

@@ -22,6 +22,11 @@ def best_time(function, repeats=3):
     return min(times)
 
 
+def figure(value):
+    """Three digits, with no exponent."""
+    return f"{float(f'{value:.3g}'):,g}"
+
+
 def markdown(header, rows):
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)

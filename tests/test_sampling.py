@@ -64,6 +64,9 @@ def test_seeds_differ_and_repeat():
     [
         ({"h": 0}, "h must be greater than 0"),
         ({"gamma": 0}, "gamma must be greater than 0"),
+        ({"gamma": 1e200}, "gamma must be between"),
+        ({"h": 1e-100}, "h must be between"),
+        ({"target": Gaussian(d=2, L=1e300)}, "L must be between"),
         ({"steps": 2.5}, "steps must be a valid integer"),
         ({"chains": 0}, "chains"),
         ({"scheme": "uba"}, "scheme 'uba' is not valid"),

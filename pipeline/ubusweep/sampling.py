@@ -20,6 +20,7 @@ from ubusweep.study.cells import Point, canonical_step
 from ubusweep.study.problem import MAX_STEPS
 from ubusweep.targets import Target
 from ubusweep.targets.separable import SeparableTarget
+from ubusweep.theory.checks import require_positive
 
 _SLAB_LANES = 2**14
 _SURELY_FITS = 2**20  # bytes; asking the system takes as long as a short run
@@ -58,6 +59,7 @@ def sample(
     count = steps if request.keep == "all" else min(request.keep, steps)
     target.check()
     level, c = Level(parse_scheme(scheme)), request.c or 1 / target.constants["L"].value
+    require_positive(h=request.h, gamma=request.gamma, L=target.constants["L"].value, c=c)
     point = Point(level.scheme.name, d, canonical_step(request.h))
     coupling = Coupling((level,), point.h, request.gamma, c)
 

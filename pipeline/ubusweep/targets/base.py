@@ -1,5 +1,6 @@
 """What every target provides."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -15,6 +16,8 @@ from ubusweep.records import Count, Positive, Record
 
 MAX_DIMENSION = 10**8
 SEEDS_PER_TILE = 8
+TANH_CURVATURE = 4 / math.sqrt(27)
+"""The largest |tanh''|."""
 
 
 class Constant(NamedTuple):
@@ -22,6 +25,17 @@ class Constant(NamedTuple):
 
     value: float
     basis: Literal["proved", "sampled", "stated"]
+
+
+def proved_constants(m: float, L: float, third: float) -> dict[str, Constant]:
+    """`third` bounds L1s, and so L1 too."""
+    values = {"m": m, "L": L, "L1": third, "L1s": third}
+    return {name: Constant(value, "proved") for name, value in values.items()}
+
+
+def require_order(m: float, L: float) -> None:
+    if m > L:
+        raise ValueError(f"m = {m:g} must not exceed L = {L:g}")
 
 
 class Target(Record):
@@ -111,9 +125,5 @@ class BoundedTarget(Target):
 
     @model_validator(mode="after")
     def _ordered(self) -> Self:
-        self.require_order()
+        require_order(self.m, self.L)
         return self
-
-    def require_order(self) -> None:
-        if self.m > self.L:
-            raise ValueError(f"m = {self.m:g} must not exceed L = {self.L:g}")

@@ -8,9 +8,6 @@ from threadpoolctl import threadpool_limits
 from ubusweep.kernels.lanes import padded_length
 from ubusweep.metrics import Array
 
-TANH_CURVATURE = 4 / math.sqrt(27)
-"""The largest |tanh''|."""
-
 
 def unit_directions(count: int, d: int, rng: np.random.Generator) -> Array:
     """Independent rows, uniform on the sphere, and then `padded` in place: there is never a second copy."""

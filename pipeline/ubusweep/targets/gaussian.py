@@ -11,7 +11,7 @@ from ubusweep.kernels.forces import Diagonal
 from ubusweep.kernels.lanes import padded
 from ubusweep.metrics import Array
 from ubusweep.records import Positive
-from ubusweep.targets.base import Constant
+from ubusweep.targets.base import Constant, proved_constants, require_order
 from ubusweep.targets.separable import SeparableTarget
 
 
@@ -44,7 +44,7 @@ class Gaussian(SeparableTarget):
                         f"{key} = {getattr(self, key):g}, but the listed spectrum gives {value:g}"
                     )
                 self.__dict__[key] = value
-        self.require_order()
+        require_order(self.m, self.L)
         return self
 
     @cached_property
@@ -64,8 +64,7 @@ class Gaussian(SeparableTarget):
 
     @property
     def constants(self) -> Mapping[str, Constant]:
-        values = {"m": self.m, "L": self.L, "L1": 0.0, "L1s": 0.0}
-        return {name: Constant(value, "proved") for name, value in values.items()}
+        return proved_constants(self.m, self.L, 0.0)
 
     @cached_property
     def mode(self) -> Array:

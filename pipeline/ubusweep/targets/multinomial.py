@@ -14,7 +14,7 @@ from ubusweep.kernels.lanes import padded, padded_length
 from ubusweep.kernels.projections import SOFTMAX, Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
-from ubusweep.targets.base import BoundedTarget, Constant
+from ubusweep.targets.base import BoundedTarget, Constant, proved_constants
 from ubusweep.targets.columns import Layout
 from ubusweep.targets.dataset import DIGITS, Dataset, read_dataset
 from ubusweep.targets.tabulated import ProjectedTarget
@@ -105,6 +105,4 @@ class Multinomial(ProjectedTarget, BoundedTarget):
         Along a unit y that derivative is diag(q) - qpᵀ - pqᵀ, with q = (diag(p) - ppᵀ)y. Its squared
         Frobenius norm is at most ‖q‖²(1 + 2‖p‖²), and ‖q‖ ≤ min(1/2, 1 - ‖p‖²), so κ² = 1/2 will do.
         """
-        third = math.sqrt(2) * (self.L - self.m) * self._longest
-        values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
-        return {name: Constant(value, "proved") for name, value in values.items()}
+        return proved_constants(self.m, self.L, math.sqrt(2) * (self.L - self.m) * self._longest)

@@ -10,8 +10,8 @@ from ubusweep.kernels.lanes import padded, padded_length
 from ubusweep.kernels.projections import SQUARED_ERROR, Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Real, Whole
-from ubusweep.targets.base import Constant
-from ubusweep.targets.directions import TANH_CURVATURE, squared_norm_bound, unit_directions
+from ubusweep.targets.base import TANH_CURVATURE, Constant, proved_constants, require_order
+from ubusweep.targets.directions import squared_norm_bound, unit_directions
 from ubusweep.targets.tabulated import ProjectedTarget
 
 
@@ -31,8 +31,7 @@ class Network(ProjectedTarget):
     seed: Whole = 0
 
     def check_keys(self) -> None:
-        if self.m > self.L:
-            raise ValueError(f"m = {self.m:g} must not exceed L = {self.L:g}")
+        require_order(self.m, self.L)
         if self.prior <= 0:
             lowest = -self.L * self._bend / (1 + self._bend)
             raise ValueError(
@@ -111,6 +110,4 @@ class Network(ProjectedTarget):
         That has three terms in tanh'·tanh'', and one in the error times tanh''', which is at most 2.
         """
         one_example = TANH_CURVATURE * (1 + 2 / math.sqrt(self.width)) + 2 * self._largest_error
-        third = self._strength * one_example
-        values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
-        return {name: Constant(value, "proved") for name, value in values.items()}
+        return proved_constants(self.m, self.L, self._strength * one_example)

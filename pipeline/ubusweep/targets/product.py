@@ -9,7 +9,7 @@ import numpy as np
 from ubusweep.kernels.forces import LogCosh
 from ubusweep.metrics import Array
 from ubusweep.records import Positive, Real
-from ubusweep.targets.base import Constant
+from ubusweep.targets.base import TANH_CURVATURE, Constant, proved_constants
 from ubusweep.targets.separable import SeparableTarget
 
 
@@ -42,9 +42,7 @@ class Product(SeparableTarget):
 
     @property
     def constants(self) -> Mapping[str, Constant]:
-        third = (self.L - self.m) * self.sharpness * 4 / math.sqrt(27)  # |tanh''| is at most 4/√27
-        values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
-        return {name: Constant(value, "proved") for name, value in values.items()}
+        return proved_constants(self.m, self.L, (self.L - self.m) * self.sharpness * TANH_CURVATURE)
 
     @cached_property
     def mode(self) -> Array:

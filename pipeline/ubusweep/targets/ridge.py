@@ -9,8 +9,8 @@ from ubusweep.kernels.lanes import padded_length
 from ubusweep.kernels.projections import LOG_COSH, Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
-from ubusweep.targets.base import BoundedTarget, Constant
-from ubusweep.targets.directions import TANH_CURVATURE, squared_norm_bound, unit_directions
+from ubusweep.targets.base import TANH_CURVATURE, BoundedTarget, Constant, proved_constants
+from ubusweep.targets.directions import squared_norm_bound, unit_directions
 from ubusweep.targets.tabulated import ProjectedTarget
 
 
@@ -54,6 +54,4 @@ class Ridge(ProjectedTarget, BoundedTarget):
     @property
     def constants(self) -> Mapping[str, Constant]:
         """H'[y] = a Wᵀ diag(tanh''·Wy) W. For unit rows, ‖Wᵀ diag(u) W‖_F ≤ ‖W‖‖u‖ by Schur's inequality."""
-        third = (self.L - self.m) * TANH_CURVATURE
-        values = {"m": self.m, "L": self.L, "L1": third, "L1s": third}
-        return {name: Constant(value, "proved") for name, value in values.items()}
+        return proved_constants(self.m, self.L, (self.L - self.m) * TANH_CURVATURE)
