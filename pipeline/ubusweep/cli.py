@@ -89,7 +89,7 @@ def plan(
 ) -> None:
     """Print what a study will take, from a short calibration."""
     from ubusweep import api
-    from ubusweep.sweep.resources import size_text
+    from ubusweep.sweep.footprint import size_text
 
     found = api.plan(study, store)
     lines = [

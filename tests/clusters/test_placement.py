@@ -7,7 +7,7 @@ import pytest
 from slurm_fixture import ROOT, write_profile
 from ubusweep.errors import InputError
 from ubusweep.sweep.clusters import Placement
-from ubusweep.sweep.clusters.resources import usable_cores, usable_memory
+from ubusweep.sweep.clusters.machine import usable_cores, usable_memory
 
 
 def test_checking_a_placement_does_not_import_dask(tmp_path):

@@ -24,7 +24,7 @@ from ubusweep.reduce import complete_seeds
 from ubusweep.store.cells import cell_states, wanted_cells
 from ubusweep.store.root import Store
 from ubusweep.study.loading import load_study
-from ubusweep.sweep import graph, resources
+from ubusweep.sweep import footprint, graph
 from ubusweep.sweep.clusters.running import RunningPool
 from ubusweep.sweep.driver import prepare_store, run_part
 from ubusweep.sweep.job import Job
@@ -103,7 +103,7 @@ def test_a_result_that_dies_with_its_worker_is_made_again(client, store, monkeyp
 
 
 def test_a_target_too_large_for_the_driver_is_checked_on_the_cluster(client, store, monkeypatch):
-    monkeypatch.setattr(resources, "usable_memory", lambda: 1000)
+    monkeypatch.setattr(footprint, "usable_memory", lambda: 1000)
     asked = study([16], [0.5], target={"kind": "ridge"}, time=20)
     with pytest.raises(InputError, match="this machine has 1 kB"):
         ubusweep.run(asked, store, workers=1)

@@ -13,8 +13,8 @@ import psutil
 from ubusweep.simulate import Simulation, tile_size
 from ubusweep.study.cells import Point, Tile
 from ubusweep.study.problem import Problem
-from ubusweep.sweep.clusters.resources import usable_memory
-from ubusweep.sweep.resources import peak_memory
+from ubusweep.sweep.clusters.machine import usable_memory
+from ubusweep.sweep.footprint import peak_memory
 from ubusweep.targets import Target
 
 _SECONDS = 0.03

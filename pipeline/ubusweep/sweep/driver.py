@@ -27,11 +27,11 @@ from ubusweep.study.cells import Point, Tile
 from ubusweep.study.spec import Study
 from ubusweep.sweep.clusters import Placement, Pool, connect
 from ubusweep.sweep.clusters.run_folder import clear_abandoned
+from ubusweep.sweep.footprint import is_buildable, least_memory, require_disk, require_memory, total_storage
 from ubusweep.sweep.graph import Graph, on_worker
 from ubusweep.sweep.intent import Intent, Problems, intend, pose_all
 from ubusweep.sweep.job import Job
 from ubusweep.sweep.precision import next_seeds
-from ubusweep.sweep.resources import is_buildable, least_memory, require_disk, require_memory, total_storage
 from ubusweep.sweep.tiles import in_tasks, reduction_weights, share_of, tiles_of
 from ubusweep.targets import target_class
 

@@ -16,9 +16,9 @@ from ubusweep.store.root import PathLike, Store
 from ubusweep.study.cells import Point
 from ubusweep.study.spec import Study
 from ubusweep.sweep.calibration import calibrate, interpolate, memory_growth, sample_dimensions
+from ubusweep.sweep.footprint import PROCESS_BYTES, total_storage
 from ubusweep.sweep.intent import intend
 from ubusweep.sweep.job import one_blas_thread
-from ubusweep.sweep.resources import PROCESS_BYTES, total_storage
 from ubusweep.sweep.tiles import reduction_weights
 
 _SECONDS_PER_FILE, _SECONDS_PER_BYTE = 1e-4, 1e-9  # a local disk

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ubusweep.errors import InputError
+from ubusweep.sweep.clusters.machine import usable_cores, usable_memory
 from ubusweep.sweep.clusters.mpi import join_mpi, require_mpi
 from ubusweep.sweep.clusters.profile import Profile, load_profile
-from ubusweep.sweep.clusters.resources import usable_cores, usable_memory
 from ubusweep.sweep.clusters.running import scheduler_address
 
 if TYPE_CHECKING:

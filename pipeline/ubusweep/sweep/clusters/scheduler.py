@@ -14,7 +14,7 @@ from ubusweep.errors import WorkError
 from ubusweep.sweep.clusters import settings
 from ubusweep.sweep.clusters.keeper import Keeper, Roster
 from ubusweep.sweep.clusters.keys import new_key
-from ubusweep.sweep.clusters.resources import allow_many_connections
+from ubusweep.sweep.clusters.machine import allow_many_connections
 
 DASHBOARD_HOST = "127.0.0.1"
 

@@ -14,7 +14,7 @@ from ubusweep.store.root import Store, draws_per_chunk
 from ubusweep.store.schema import CONTROLS, HEADER, REFERENCES, trajectory_names
 from ubusweep.study.cells import Point
 from ubusweep.study.problem import Problem
-from ubusweep.sweep.clusters.resources import usable_memory
+from ubusweep.sweep.clusters.machine import usable_memory
 from ubusweep.targets import Target
 
 PROCESS_BYTES = 350_000_000  # the interpreter and its libraries
