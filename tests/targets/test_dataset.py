@@ -7,8 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from sklearn.datasets import load_digits
 
 from ubusweep.errors import InputError
+from ubusweep.study.loading import load_study
 from ubusweep.targets import Multinomial, dataset
 from ubusweep.targets.columns import Layout
 from ubusweep.targets.delimited import read_delimited
@@ -162,8 +164,23 @@ def test_missing_damaged_and_oversized_files(tmp_path):
         Multinomial(d=4, data=tmp_path / "huge.csv")
 
 
+def test_a_file_with_a_colon_in_its_name_is_found_beside_the_study(tmp_path):
+    (tmp_path / "10:30.csv").write_text("a,label\n1,x\n2,x\n3,y\n5,y\n")
+    (file := tmp_path / "study.toml").write_text(
+        'target = {kind = "multinomial", data = "10:30.csv"}\ngrid = {d = 2, h = 0.5}\n'
+    )
+    assert load_study(file).build_target(2).dataset.classes == 2
+
+
+def test_digits_are_those_that_scikit_learn_loads():
+    features, labels = load_digits(return_X_y=True)
+    ours = Multinomial(d=10).dataset
+    np.testing.assert_array_equal(ours.features, features)
+    np.testing.assert_array_equal(ours.labels, labels)
+
+
 def test_digits_need_their_extra(monkeypatch):
     dataset._digits.cache_clear()
-    monkeypatch.setitem(sys.modules, "sklearn.datasets", None)
+    monkeypatch.setitem(sys.modules, "sklearn", None)
     with pytest.raises(InputError, match="needs scikit-learn; install the `digits` extra"):
         Multinomial(d=10)

@@ -34,6 +34,6 @@ def _beside(study_file: Path, value: Any) -> Any:
     """A file is told from a built-in name or a module by the ending of its name."""
     if not isinstance(value, str):
         return value
-    place, colon, _ = value.rpartition(":")
-    is_file = place.endswith(".py") if colon else bool(Path(value).suffix)
+    place, colon, function = value.rpartition(":")
+    is_file = place.endswith(".py") if colon and function.isidentifier() else bool(Path(value).suffix)
     return str(study_file.resolve().parent / Path(value).expanduser()) if is_file else value

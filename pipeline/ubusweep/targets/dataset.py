@@ -5,6 +5,7 @@ import math
 from collections import Counter
 from dataclasses import dataclass
 from functools import cache, cached_property, lru_cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -84,11 +85,11 @@ def read_dataset(source: str, layout: Layout) -> Dataset:
 
 @cache
 def _digits() -> Dataset:
-    try:
-        from sklearn.datasets import load_digits
-    except ImportError:
-        raise InputError(f'data = "{DIGITS}" needs scikit-learn; install the `digits` extra') from None
-    features, labels = load_digits(return_X_y=True)
+    """From scikit-learn's file, since importing that package takes longer than a small study."""
+    if (package := find_spec("sklearn")) is None:
+        raise InputError(f'data = "{DIGITS}" needs scikit-learn; install the `digits` extra')
+    table = np.loadtxt(Path(str(package.origin)).parent / "datasets/data/digits.csv.gz", delimiter=",")
+    features, labels = table[:, :-1], table[:, -1]
     return Dataset(features, _class_numbers(dict(enumerate(map(str, labels)))))
 
 
