@@ -16,6 +16,11 @@ class Usage(NamedTuple):
     worker_bytes: int
     output: str
 
+    @property
+    def cell_bytes(self) -> int:
+        """The peak of the process that ran the cells: a worker, or else the driver."""
+        return self.worker_bytes or self.driver_bytes
+
 
 def _text(file):
     file.seek(0)

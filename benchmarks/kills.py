@@ -54,7 +54,7 @@ STUDIES = {
 LONG_GRADIENT_SECONDS = 0.012  # a cell then outlasts a job
 # Drivers are forked from a process that has done their imports, which would take most of the time.
 DRIVERS = multiprocessing.get_context("forkserver")
-DRIVERS.set_forkserver_preload(["ubusweep.api", "ubusweep.cli", "dask.array", "distributed"])
+DRIVERS.set_forkserver_preload(["ubusweep.cli", "ubusweep.sweep.driver", "dask.array", "distributed"])
 REAPING = threading.Lock()  # starting a process also collects the others' exit statuses
 
 

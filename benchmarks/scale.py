@@ -25,8 +25,9 @@ import ubusweep
 from commands import Usage, command
 from ubusweep.kernels.compiling import processor
 from ubusweep.store.root import Store
-from ubusweep.sweep.clusters import Placement, connect
+from ubusweep.sweep.clusters import Placement
 from ubusweep.sweep.driver import prepare_store
+from ubusweep.sweep.executors import worker_pool
 from ubusweep.sweep.graph import Graph
 from ubusweep.sweep.job import Job
 from ubusweep.sweep.tiles import Task
@@ -79,6 +80,7 @@ def cells(count: int) -> Rows:
 
 
 def workers() -> Rows:
+    """One worker is the driver itself, so all that Dask costs counts against the two."""
     study = study_file("product", 2048, [0.25, 0.5], 32, "time = 40000, keep = 0")
     one, two = (run(study, count).seconds for count in (1, 2))
     yield (
@@ -92,11 +94,11 @@ def tasks(count: int = 3000) -> Rows:
     """Tasks with no cells, through the driver's own loop. The driver's process holds the scheduler too."""
     shutil.rmtree(STORE, ignore_errors=True)
     prepare_store(study := ubusweep.Study(target={"kind": "gaussian"}, grid={"d": 2, "h": 0.5}), STORE)
-    with connect(Placement(workers=2), 2, Path("work"), ["ubusweep.sweep.graph"]) as pool:
+    with worker_pool(Placement(workers=2), 2) as pool:
         graph = Graph(pool, Job(Store.open(STORE), study), progress=False)
-        graph.run([Task([], 1)] * 20)
+        graph.run_tasks([Task([], 1)] * 20)
         start, cpu = time.perf_counter(), time.process_time()
-        graph.run([Task([], 1)] * count)
+        graph.run_tasks([Task([], 1)] * count)
         seconds, cpu = time.perf_counter() - start, time.process_time() - cpu
     yield "An empty task: the driver's CPU time", f"{1e3 * cpu / count:.2f} ms", ""
     yield "An empty task: elapsed, on two workers", f"{1e3 * seconds / count:.2f} ms", ""
@@ -108,7 +110,7 @@ def memory() -> Rows:
         planned = json.loads(command("plan", study, "--json").output)["peak_memory_bytes"]
         used = run(study, 1)
         sizes = "{:.0f} MB (planned {:.0f}, driver {:.0f})".format(
-            *np.divide([used.worker_bytes, planned, used.driver_bytes], 1e6)
+            *np.divide([used.cell_bytes, planned, used.driver_bytes], 1e6)
         )
         yield f"A worker's memory at d = 1,000,000, `{target}`", sizes, "under 2 GB"
 
@@ -127,7 +129,7 @@ def plan() -> Rows:
             planned, used = json.loads(command("plan", study, "--json").output), run(study, 1)
             ratios = (
                 f"{planned['core_hours'] * 3600 / used.cpu_seconds:.2f} of {used.cpu_seconds:.0f} s, "
-                f"{planned['peak_memory_bytes'] / used.worker_bytes:.2f} of {used.worker_bytes / 1e6:.0f} MB"
+                f"{planned['peak_memory_bytes'] / used.cell_bytes:.2f} of {used.cell_bytes / 1e6:.0f} MB"
             )
             yield f"`plan` over measured, {size} `{target}` cells", ratios, "0.5 to 2, at least 1"
 

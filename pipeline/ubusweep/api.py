@@ -5,24 +5,14 @@ from typing import Any
 
 import xarray as xr
 
-from ubusweep.errors import WorkError
+from ubusweep.errors import InputError
 from ubusweep.opening import with_results
 from ubusweep.store.results import read_groups
 from ubusweep.store.root import PathLike
-from ubusweep.store.status import status
 from ubusweep.study.loading import StudyLike, load_study
 from ubusweep.sweep.clusters import Placement
-from ubusweep.sweep.driver import reduce_store, reduce_trajectories, run_study
+from ubusweep.sweep.driver import reduce_store, reduce_trajectories, require_no_failures, run_study
 from ubusweep.sweep.plan import Plan, make_plan
-
-
-def require_no_failures(store: PathLike) -> None:
-    counts = status(store)
-    for cell, traceback in counts.failures.items():
-        raise WorkError(
-            f"{counts.failed} cells failed, the first ({cell}) with: {traceback.splitlines()[-1]} "
-            "`ubusweep status` shows tracebacks, and running again retries them"
-        )
 
 
 def run(
@@ -60,10 +50,12 @@ def reduce_results(
     """
     placement = Placement(client=client)
     if from_trajectories:
-        return with_results(
-            store, reduce_trajectories(store, load_study(study) if study else None, placement, progress)
-        )
-    return with_results(store, reduce_store(store, placement, progress=progress)[0])
+        groups = reduce_trajectories(store, load_study(study) if study else None, placement, progress)
+    elif study:
+        raise InputError("study is only for from_trajectories")
+    else:
+        groups, _ = reduce_store(store, placement, progress=progress)
+    return with_results(store, groups)
 
 
 def plan(study: StudyLike, store: PathLike | None = None) -> Plan:

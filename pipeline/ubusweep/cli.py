@@ -1,14 +1,16 @@
 """The command line. Each command imports what it needs, so that help is quick."""
 
+import gc
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 
 import typer
 from typer import Argument, Option
 
 from ubusweep.errors import InputError, WorkError
+from ubusweep.sweep.importing import importing
 from ubusweep.sweep.signals import exiting_when_stopped
 
 if TYPE_CHECKING:
@@ -25,7 +27,7 @@ app = typer.Typer(
 StudyFile = Annotated[Path, Argument(metavar="STUDY", help="A study file.")]
 StoreArgument = Annotated[str, Argument(metavar="STORE", help="A Zarr store made by run.")]
 StoreOption = Annotated[str, Option(metavar="STORE", help="The Zarr store to make or extend.")]
-Workers = Annotated[int | None, Option(help="Local worker processes; by default one for each core.")]
+Workers = Annotated[int | None, Option(help="Local cores to use; by default all.")]
 Cluster = Annotated[Path | None, Option(metavar="PROFILE", help="Run on the batch system of this profile.")]
 SchedulerFile = Annotated[Path | None, Option(metavar="FILE", help="Run on a Dask cluster that is running.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -67,12 +69,12 @@ def run(
     from ubusweep.sweep.clusters import Placement, join_mpi
 
     if mpi:
-        join_mpi()
+        join_mpi()  # before the other imports, which only the driver's rank needs
     placement = Placement(workers, cluster, scheduler_file, mpi, dashboard=dashboard)
-    from ubusweep.api import require_no_failures
-    from ubusweep.store.results import read_groups
-    from ubusweep.study.loading import load_study
-    from ubusweep.sweep.driver import run_study
+    with importing():
+        from ubusweep.store.results import read_groups
+        from ubusweep.study.loading import load_study
+        from ubusweep.sweep.driver import require_no_failures, run_study
 
     run_study(load_study(study), store, placement)
     _print_results(read_groups(store), store, as_json)
@@ -88,10 +90,12 @@ def plan(
     as_json: Json = False,
 ) -> None:
     """Print what a study will take, from a short calibration."""
-    from ubusweep import api
-    from ubusweep.sweep.footprint import size_text
+    with importing():
+        from ubusweep.study.loading import load_study
+        from ubusweep.sweep.footprint import size_text
+        from ubusweep.sweep.plan import make_plan
 
-    found = api.plan(study, store)
+    found = make_plan(load_study(study), store)
     lines = [
         f"cells                 {found.cells:,}",
         f"gradient evaluations  {found.gradient_evaluations:,}",
@@ -130,9 +134,10 @@ def reduce(
     as_json: Json = False,
 ) -> None:
     """Rebuild results and exponents from the store alone. During a run they are printed, not stored."""
-    from ubusweep.study.loading import load_study
-    from ubusweep.sweep.clusters import Placement
-    from ubusweep.sweep.driver import reduce_store, reduce_trajectories
+    with importing():
+        from ubusweep.study.loading import load_study
+        from ubusweep.sweep.clusters import Placement
+        from ubusweep.sweep.driver import reduce_store, reduce_trajectories
 
     placement = Placement(workers, cluster, scheduler_file)
     if from_trajectories:
@@ -224,8 +229,9 @@ def work(
     parts: Annotated[int, Option(help="How many shares there are.")],
 ) -> None:
     """Run one share of the missing cells on one core, as a task of a job array does."""
-    from ubusweep.study.loading import load_study
-    from ubusweep.sweep.driver import run_part
+    with importing():
+        from ubusweep.study.loading import load_study
+        from ubusweep.sweep.driver import run_part
 
     if failed := run_part(load_study(study), store, part, parts, isolated=True):
         raise WorkError(f"cells failed at {failed[0].point}; `ubusweep status` shows tracebacks")
@@ -239,10 +245,17 @@ def init(folder: Annotated[Path, Argument(help="Where to write them.")] = Path()
     print("\n".join(map(str, write_examples(folder))))
 
 
+def _fail(message: str, status: int) -> NoReturn:
+    print(f"ubusweep: {message}", file=sys.stderr)
+    sys.exit(status)
+
+
 def main() -> None:
     try:
         app()
-    except (InputError, WorkError) as error:
-        message = " ".join(str(error).split("\n")) if isinstance(error, InputError) else error
-        print(f"ubusweep: {message}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    except InputError as error:
+        _fail(str(error).replace("\n", " "), 2)
+    except WorkError as error:
+        _fail(str(error), 1)
+    finally:
+        gc.freeze()  # or the interpreter takes every library apart before it exits

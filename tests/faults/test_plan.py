@@ -11,6 +11,7 @@ from running import command, study
 from ubusweep import InputError
 from ubusweep.sweep import calibration, plan
 from ubusweep.sweep.driver import prepare_store
+from ubusweep.sweep.footprint import size_text
 
 
 def test_files_and_disk_are_those_of_the_run(store):
@@ -37,6 +38,13 @@ def test_a_large_grid_is_calibrated_at_a_few_dimensions(monkeypatch):
     assert timed == [1, 3, 10, 32, 100]
     assert planned.cells == 100_000
     assert planned.core_hours * 3600 == pytest.approx(5050 * 1000 * 100, rel=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("size", "text"), [(0, "0 B"), (999, "999 B"), (999_900, "1 MB"), (1_234_567, "1.23 MB")]
+)
+def test_sizes_are_rounded_before_their_unit_is_chosen(size, text):
+    assert size_text(size) == text
 
 
 def test_memory_counts_what_a_users_model_holds(tmp_path):

@@ -28,7 +28,7 @@ from ubusweep.sweep import footprint, graph
 from ubusweep.sweep.clusters.running import RunningPool
 from ubusweep.sweep.driver import prepare_store, run_part
 from ubusweep.sweep.job import Job
-from ubusweep.sweep.tiles import in_tasks, tiles_of
+from ubusweep.sweep.tiles import tiles_of
 
 
 def test_kills_at_random_moments_change_no_bit(tmp_path):
@@ -75,8 +75,8 @@ def test_cells_that_progress_between_deaths_finish(client, store, tmp_path):
     asked = study([2, 3], [0.5], 8, python_target(build), time=5, burn_in=4000)
     prepare_store(asked, store)
     job = Job(Store.open(store), asked, checkpoint_interval=0)
-    tasks = in_tasks(tiles_of(job.store, asked, wanted_cells(job.store)), 1)
-    graph.Graph(RunningPool(client, 2), job, progress=False).run(tasks)
+    tiles = tiles_of(job.store, asked, wanted_cells(job.store))
+    graph.Graph(RunningPool(client, 2), job, progress=False).run(tiles)
     assert len(deaths.read_text()) == 9  # more than twice what Dask allows
     ubusweep.reduce_results(store)
     assert data(store) == undisturbed(asked, tmp_path)
@@ -126,6 +126,19 @@ def test_a_driver_keeps_others_out_and_stops_in_one_line(store, tmp_path, number
     assert driver.returncode == 128 + number
     wait_until_gone(family)
     assert not list(store.rglob("*.pem"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["SIGINT", "SIGTERM"])
+def test_a_driver_without_workers_stops_in_one_line(store, tmp_path, number):
+    asked = tmp_path / "study.toml"
+    asked.write_text('target.kind = "ridge"\ngrid = {d = 8, h = 0.5}\nrun.burn_in = 1e10\n')
+    with background("run", asked, "--store", store, "--workers", 1) as driver:
+        wait_for(lambda: list(store.glob("provenance/*/zarr.json")))
+        assert not psutil.Process(driver.pid).children()
+        driver.send_signal(number)
+        last = driver.communicate(timeout=120)[1].splitlines()[-1]
+    assert last == f"ubusweep: stopped by {number.name}. The same command resumes."
+    assert (driver.returncode, ubusweep.status(store).missing) == (128 + number, 8)
 
 
 def test_a_users_cluster_is_left_idle_by_a_stopped_driver_and_serves_the_next(store, tmp_path):

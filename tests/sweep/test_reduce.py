@@ -54,6 +54,11 @@ def test_thinned_trajectories_give_their_own_estimate(client, store):
         ubusweep.reduce_results(store, client, from_trajectories=True)
 
 
+def test_a_study_that_would_be_ignored_is_refused(store):
+    with pytest.raises(InputError, match="only for from_trajectories"):
+        ubusweep.reduce_results(store, study=study())
+
+
 def test_a_users_target_is_never_loaded_from_the_store(client, store):
     ubusweep.run(study(target=python_target("models:dense_gaussian")), store, client)
     with pytest.raises(InputError, match="only from a study file"):

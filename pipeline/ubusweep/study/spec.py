@@ -11,7 +11,7 @@ from ubusweep.errors import InputError
 from ubusweep.records import Count, NonNegative, Positive, Real, Record, Whole
 from ubusweep.schemes import parse_scheme
 from ubusweep.study.cells import Point, canonical_step
-from ubusweep.targets import Target, target_class
+from ubusweep.targets import Python, Target, target_class
 
 MAX_CELLS = 10**7
 MAX_SEEDS = 10**5
@@ -158,6 +158,10 @@ class Study(Record):
         for d in self.grid.d[1:]:
             self.build_target(d)
         return self
+
+    @property
+    def runs_user_code(self) -> bool:
+        return bool(self.target["kind"] == Python.kind)
 
     def build_target(self, d: int) -> Target:
         keys = dict(self.target)

@@ -1,1 +1,1 @@
-"""Fanning cells out over a Dask cluster, and reducing them there."""
+"""Running and reducing a study's cells, in the driver or on a Dask cluster."""

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from ubusweep.simulate import Simulation, tile_size
+from ubusweep.simulate import Simulation, batch_capacity, tile_size
 from ubusweep.study.cells import Point, Tile
 from ubusweep.study.problem import Problem
 from ubusweep.sweep.clusters.machine import usable_memory
 from ubusweep.sweep.footprint import peak_memory
 from ubusweep.targets import Target
 
-_SECONDS = 0.03
+_TIMED_SECONDS = 0.015
+_SLOW_SECONDS = 0.1  # beside this, the cost of starting a run is nothing
+_MOST_STEPS = 2**20
 _MOST_DIMENSIONS = 5
 _MOST_DRAWS = 127  # from 128 on, a walk may spread its draws out
 
@@ -30,34 +32,51 @@ class Rates(NamedTuple):
     draw: float
 
 
+def _seconds_to(simulation: Simulation, step: int) -> float:
+    began = time.thread_time()
+    for _ in simulation.legs():
+        if simulation.step >= step:
+            break
+    return time.thread_time() - began
+
+
+def _rate(seconds: Callable[[int], float], one: float, count: int, most: int) -> float:
+    """The cost of each unit after the first, which takes `one`, from `count` units or enough to be timed."""
+    while (taken := seconds(count) - one) < _TIMED_SECONDS and count < most:
+        count = min(4 * count, most)
+    return max(0, min(taken, seconds(count) - one)) / (count - 1)  # the first may have compiled
+
+
 def calibrate(problem: Problem, target: Target, point: Point) -> Rates:
-    """Time runs of one slab, each long enough to be measured. A tile too large for us runs fewer chains."""
+    """Time short runs of one slab. A tile too large for this machine runs fewer chains."""
     small, room = problem, usable_memory()
     while small.chains > 1 and peak_memory(small, target, point) > room / 2:
         small = replace(small, chains=small.chains // 2)
     tile = Tile(point, tuple(range(tile_size(small, target))))
 
-    def seconds(burn_in: int, draws: int) -> tuple[float, float]:
-        """In the slab, and around it."""
+    def start(burn_in: int, draws: int) -> Simulation:
         short = replace(small, burn_in=burn_in * point.h, time=draws * point.h, stretch=1, keep=0)
-        start = time.thread_time()
-        simulation = Simulation(short, target, tile, 1, print)
-        entered = time.thread_time()
-        for _ in simulation.legs():
-            if simulation.step == simulation.walk.steps:
-                break
-        inside = time.thread_time() - entered
+        return Simulation(short, target, tile, chunk_draws=1, sink=lambda *chunk: None)
+
+    def step_seconds(steps: int) -> float:
+        return _seconds_to(start(steps, 1), steps)
+
+    def draw_seconds(draws: int) -> float:
+        return _seconds_to(start(0, draws), draws)
+
+    def shortest_run() -> tuple[float, float]:
+        """The seconds of one step and its draw, and those around them."""
+        began = time.thread_time()
+        inside = _seconds_to(simulation := start(0, 1), 1)
         list(simulation.results())
-        return inside, time.thread_time() - start - inside
+        return inside, time.thread_time() - began - inside
 
-    def rate(run: Callable[[int], tuple[float, float]], count: int, most: int) -> float:
-        while (taken := run(count)[0] - shortest) < _SECONDS and count < most:
-            count = min(4 * count, most)
-        return max(0, min(taken, run(count)[0] - shortest)) / count  # the first may have compiled
-
-    shortest, around = min(seconds(0, 1) for _ in range(2))
-    step = rate(lambda count: seconds(count, 1), 4, 2**20)
-    draw = max(0, rate(lambda count: seconds(0, 1 + count), 8, _MOST_DRAWS - 1) - step)
+    shortest, around = min(shortest_run() for _ in range(2))
+    step = _rate(step_seconds, step_seconds(1), 4, _MOST_STEPS)
+    if shortest > _SLOW_SECONDS and batch_capacity(small, len(tile.seeds)) == 1:
+        draw = max(0, shortest - step)  # draws are taken one at a time, so more would only repeat the first
+    else:
+        draw = max(0, _rate(draw_seconds, shortest, 8, _MOST_DRAWS) - step)
     slabs = problem.d / small.slab
     scale = problem.chains * tile_size(problem, target) / (small.chains * len(tile.seeds))
     entry = max(0, shortest - step - draw)

@@ -1,92 +1,45 @@
-"""Running a study to its end, and reducing a store."""
+"""What a driver does: running a study to its end or in parts, and reducing a store."""
 
-import sys
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from functools import partial
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
 
-import numpy as np
 import xarray as xr
 
 from ubusweep.errors import InputError, WorkError
 from ubusweep.measurements.base import Values
 from ubusweep.reduce import assemble_groups, complete_seeds
-from ubusweep.store.cells import State, cell_states, wanted_cells
+from ubusweep.store.cells import State, States, cell_states, wanted_cells
 from ubusweep.store.checkpoints import clear_checkpoints
-from ubusweep.store.extending import check_study, with_values
+from ubusweep.store.extending import check_study
 from ubusweep.store.files import remove_partial_files
 from ubusweep.store.lock import StoreBusy, locked
-from ubusweep.store.pending import discard_pending, read_pending, write_pending
+from ubusweep.store.pending import read_pending, write_pending
 from ubusweep.store.results import read_ledger, write_results
 from ubusweep.store.root import PathLike, Store, writing
-from ubusweep.store.schema import prepare
+from ubusweep.store.status import status
 from ubusweep.study.cells import Point, Tile
 from ubusweep.study.spec import Study
-from ubusweep.sweep.clusters import Placement, Pool, connect
-from ubusweep.sweep.clusters.run_folder import clear_abandoned
-from ubusweep.sweep.footprint import is_buildable, least_memory, require_disk, require_memory, total_storage
-from ubusweep.sweep.graph import Graph, on_worker
-from ubusweep.sweep.intent import Intent, Problems, intend, pose_all
+from ubusweep.sweep.claim import claim, prepared
+from ubusweep.sweep.clusters import Placement
+from ubusweep.sweep.executors import Workload, executors
 from ubusweep.sweep.job import Job
-from ubusweep.sweep.precision import next_seeds
-from ubusweep.sweep.tiles import in_tasks, reduction_weights, share_of, tiles_of
+from ubusweep.sweep.precision import reach_precision
+from ubusweep.sweep.tiles import reduction_weights, share_of, tiles_of
 from ubusweep.targets import target_class
 
 Groups = Mapping[str, xr.Dataset]
-_PRELOAD = ("ubusweep.sweep.graph",)
 _REDUCE_HERE_SECONDS = 3  # less than starting workers would save
 
 
-@contextmanager
-def _temporary_pool(placement: Placement, tasks: int) -> Iterator[Pool]:
-    """Workers that leave nothing in the store. A batch job's files must be where its nodes can see them."""
-    with (
-        TemporaryDirectory(prefix=".ubusweep-", dir=Path.cwd() if placement.cluster else None) as folder,
-        connect(placement, tasks, Path(folder), _PRELOAD) as pool,
-    ):
-        yield pool
+def _reduce(store: Store, states: States, placement: Placement, progress: bool) -> dict[Point, Values]:
+    points = complete_seeds(store, states)
+    if placement.client is None and sum(reduction_weights(store, points).values()) < _REDUCE_HERE_SECONDS:
+        return Job(store).reduce(points)
+    with executors(placement, Workload(len(points)), progress) as executor_for:
+        return executor_for(Job(store)).reduce(points)
 
 
-def _pose(placement: Placement, study: Study, dimensions: list[int]) -> Problems:
-    """A target that only the cluster's nodes can hold is checked on one of them."""
-    if placement.is_remote and not all(is_buildable(study.build_target(d)) for d in dimensions):
-        with _temporary_pool(placement, 1) as pool:
-            return dict(on_worker(pool, partial(pose_all, study, dimensions)))
-    return pose_all(study, dimensions)
-
-
-@contextmanager
-def _claim(study: Study, path: PathLike, placement: Placement, memory: int | None) -> Iterator[Intent]:
-    """Check everything, take the store's lock, and clear away what a killed driver left."""
-    existing = Store.find(path)
-    for d in set(study.grid.d) - set(existing.problems if existing else ()):
-        require_memory(least_memory(study.build_target(d), study.run.chains), memory, d)
-    intent = intend(study, path, existing, partial(_pose, placement))
-    remaining = intent.remaining()
-    for d in np.array(intent.store.axes["d"])[remaining.any(axis=(0, 2, 3))].tolist():
-        require_memory(intent.memory[d], memory, d)
-    require_disk(intent.store, total_storage(intent.store, remaining))
-    with locked(intent.store.path):
-        if (current := Store.find(path)) != existing:
-            intent = intend(study, path, current, partial(_pose, placement))
-        with writing(intent.store.path):
-            discard_pending(intent.store)
-            clear_abandoned(intent.store.work_folder)
-            remove_partial_files(intent.store.path)
-        yield intent
-
-
-def _prepared(store: Store) -> Store:
-    store = replace(store, reduced=False)
-    with writing(store.path):
-        prepare(store)
-    return store
-
-
-def _store_results(store: Store, rows: Mapping[Point, Values], states: np.ndarray) -> Groups:
+def _store_results(store: Store, rows: Mapping[Point, Values], states: States) -> Groups:
     groups = assemble_groups(store, rows)
     with writing(store.path):
         remove_partial_files(store.path)
@@ -95,58 +48,47 @@ def _store_results(store: Store, rows: Mapping[Point, Values], states: np.ndarra
     return groups
 
 
-def _reach_precision(pool: Pool, store: Store, study: Study, progress: bool) -> Store:
-    seeds = dict.fromkeys(study.points(), study.grid.seeds)
-    while seeds:
-        states = cell_states(store)
-        done = [
-            Tile(*item)
-            for item in seeds.items()
-            if (states[store.cells_index(Tile(*item))] >= State.DONE).all()
-        ]
-        rows = Graph(pool, Job(store), progress).reduce(done)
-        seeds = {point: more for point, old in done if (more := next_seeds(study, old, rows[point])) != old}
-        store = _prepared(with_values(store, seed=sorted({seed for more in seeds.values() for seed in more})))
-        states = cell_states(store)
-        chosen = np.zeros(states.shape, bool)
-        for item in seeds.items():
-            chosen[store.cells_index(Tile(*item))] = True
-        tiles = tiles_of(store, study, chosen & (states < State.DONE))
-        Graph(pool, Job(store, study), progress).run(in_tasks(tiles, pool.slots))
-    return store
-
-
 def run_study(study: Study, path: PathLike, placement: Placement, progress: bool = True) -> None:
     """Run the missing cells and reduce. Cells that fail are recorded in the store."""
-    with _claim(study, path, placement, placement.memory_per_worker) as intent:
+    with claim(study, path, placement, placement.memory_per_worker) as intent:
         tiles = tiles_of(intent.store, study, intent.remaining())
-        if not tiles and intent.store.reduced and not study.run.precision:
+        if study.run.precision:
+            most = len(list(study.points())) * study.run.max_seeds
+            workload = Workload(max(most, len(tiles)), study.runs_user_code)
+        elif tiles:
+            workload = Workload(len(tiles), study.runs_user_code, sum(tiles.values()))
+        else:
+            if not intent.store.reduced:
+                states = cell_states(store := prepared(intent.store))
+                _store_results(store, _reduce(store, states, placement, progress), states)
             return
-        store = _prepared(intent.store)
-        if not tiles and not study.run.precision:
-            states = cell_states(store)
-            _store_results(store, _reduce(store, states, placement, progress), states)
-            return
-        most = len(list(study.points())) * study.run.max_seeds if study.run.precision else 0
-        with connect(placement, max(most, len(tiles)), store.work_folder, _PRELOAD) as pool:
-            if pool.dashboard:
-                print(f"dashboard: {pool.dashboard}", file=sys.stderr)
-            Graph(pool, Job(store, study), progress).run(in_tasks(tiles, pool.slots))
+        store = prepared(intent.store)
+        with executors(placement, workload, progress, store.work_folder) as executor_for:
+            executor_for(Job(store, study)).run(tiles)
             if study.run.precision:
-                store = _reach_precision(pool, store, study, progress)
+                store = reach_precision(executor_for, store, study)
             states = cell_states(store)
-            rows = Graph(pool, Job(store), progress).reduce(complete_seeds(store, states))
+            rows = executor_for(Job(store)).reduce(complete_seeds(store, states))
         _store_results(store, rows, states)
         if unseen := (wanted_cells(store) & (states == State.MISSING)).sum():
             raise WorkError(f"{unseen:,} cells were run and are not in {path}: run again to resume")
+
+
+def require_no_failures(path: PathLike) -> None:
+    counts = status(path)
+    for cell, traceback in counts.failures.items():
+        raise WorkError(
+            f"{counts.failed} cells failed, the first ({cell}) with: {traceback.splitlines()[-1]} "
+            "`ubusweep status` shows tracebacks, and running again retries them"
+        )
 
 
 def prepare_store(study: Study, path: PathLike) -> int:
     """Make the store ready for `run_part`, and count the tiles that it would share out."""
     if study.run.precision:
         raise InputError("[run] precision needs a driver between its rounds: use `ubusweep run`")
-    with _claim(study, path, Placement(), None) as intent:
-        store, pending = _prepared(intent.store), intent.remaining()
+    with claim(study, path, Placement(), None) as intent:
+        store, pending = prepared(intent.store), intent.remaining()
         write_pending(store, pending)
         return len(tiles_of(store, study, pending))
 
@@ -154,7 +96,7 @@ def prepare_store(study: Study, path: PathLike) -> int:
 def run_part(study: Study, path: PathLike, part: int, parts: int, isolated: bool = False) -> list[Tile]:
     """Run one share of a prepared store's cells on one core. Gives the tiles that failed.
 
-    They run in this process, or if `isolated` in a worker, which is replaced if a cell crashes it.
+    They run in this process, but if `isolated` a user's target runs in a worker, which it may crash.
     """
     if not 0 <= part < parts:
         raise InputError(f"part must be from 0 to {parts - 1}, not {part}")
@@ -164,21 +106,11 @@ def run_part(study: Study, path: PathLike, part: int, parts: int, isolated: bool
         if store.study != study.describe():
             raise InputError(f"{path} was prepared for another grid: run `ubusweep prepare` first")
         job, share = Job(store, study), share_of(tiles_of(store, study, read_pending(store)), part, parts)
-        tasks = in_tasks({tile: weight for tile, weight in share.items() if not job.finished(tile)}, 1)
-        if isolated and tasks:
-            with _temporary_pool(Placement(workers=1), 1) as pool:
-                Graph(pool, job, progress=False).run(tasks)
-        else:
-            job.run([tile for task in tasks for tile in task.tiles])
+        if left := {tile: weight for tile, weight in share.items() if not job.finished(tile)}:
+            workload = Workload(len(left), isolated and study.runs_user_code)
+            with executors(Placement(workers=1), workload, progress=False) as executor_for:
+                executor_for(job).run(left)
         return [tile for tile in share if not job.finished(tile)]
-
-
-def _reduce(store: Store, states: np.ndarray, placement: Placement, progress: bool) -> dict[Point, Values]:
-    points = complete_seeds(store, states)
-    if placement.client is None and sum(reduction_weights(store, points).values()) < _REDUCE_HERE_SECONDS:
-        return Job(store).reduce(points)
-    with _temporary_pool(placement, len(points)) as pool:
-        return Graph(pool, Job(store), progress).reduce(points)
 
 
 def reduce_store(
@@ -192,7 +124,7 @@ def reduce_store(
                 stack.enter_context(locked(store.path))
                 store, held = Store.open(path), True
         if held and not store.reduced:
-            _prepared(store)  # its driver may have been killed halfway through this
+            prepared(store)  # its driver may have been killed halfway through this
         states = cell_states(store)
         rows = _reduce(store, states, placement, progress)
         return _store_results(store, rows, states) if held else assemble_groups(store, rows), held
@@ -216,7 +148,7 @@ def reduce_trajectories(
         study = Study(**stored)
     check_study(store, study.describe())
     points = complete_seeds(store, cell_states(store))
-    with _temporary_pool(placement, sum(len(tile.seeds) for tile in points)) as pool:
-        return assemble_groups(
-            store, Graph(pool, Job(store, study), progress).reduce(points, from_trajectories=True)
-        )
+    workload = Workload(sum(len(tile.seeds) for tile in points), study.runs_user_code)
+    with executors(placement, workload, progress) as executor_for:
+        rows = executor_for(Job(store, study)).reduce(points, from_trajectories=True)
+    return assemble_groups(store, rows)

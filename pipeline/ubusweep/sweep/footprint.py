@@ -28,6 +28,7 @@ class Storage(NamedTuple):
 
 
 def size_text(size: float) -> str:
+    size = float(f"{size:.3g}")  # first, or 999.9 kB would read 1e+03 kB
     power = min(5, int(math.log10(max(size, 1)) // 3))
     return f"{size / 1000**power:.3g} {' kMGTP'[power].strip()}B"
 

@@ -2,7 +2,7 @@
 
 import queue
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import CancelledError
 from typing import Any
 
@@ -15,7 +15,7 @@ from ubusweep.study.cells import Point, Tile
 from ubusweep.sweep.clusters import Pool
 from ubusweep.sweep.job import Job
 from ubusweep.sweep.progress import progress_bar
-from ubusweep.sweep.tiles import Task, in_tasks, reduction_weights
+from ubusweep.sweep.tiles import Task, in_tasks, reduction_tasks
 
 _IN_FLIGHT_PER_SLOT = 4
 _POLL_SECONDS = 0.5
@@ -42,7 +42,11 @@ def run_suspect(job: Job, tiles: list[Tile]) -> None:
 
 
 def reduce_cells(job: Job, tiles: list[Tile], *replayed: Any) -> dict[Point, Values]:
-    return job.reduce(tiles, replayed or None)
+    return job.reduce(tiles, replayed)
+
+
+def replay_cell(job: Job, cell: tuple[Point, int]) -> Any:
+    return job.replay(*cell)
 
 
 class _Opaque:
@@ -53,10 +57,6 @@ class _Opaque:
 
     def __call__(self, job: Job, *rest: Any) -> Any:
         return self._function(job, self._argument, *rest)
-
-
-def replay_cell(job: Job, cell: tuple[Point, int]) -> Any:
-    return job.replay(*cell)
 
 
 def _outcome(future: Any) -> None:
@@ -88,6 +88,8 @@ def on_worker(pool: Pool, function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class Graph:
+    """One job's tasks on a pool. Those whose workers die are submitted again."""
+
     def __init__(self, pool: Pool, job: Job, progress: bool) -> None:
         self._pool, self._job, self._progress = pool, job, progress
         # Unlike scattered data, this is made again if the workers that hold it die.
@@ -141,7 +143,10 @@ class Graph:
         if self._shipped.status == "error":
             raise WorkError(f"the workers cannot load the study: {self._shipped.exception()!r}")
 
-    def run(self, tasks: Sequence[Task]) -> None:
+    def run(self, tiles: Mapping[Tile, float]) -> None:
+        self.run_tasks(in_tasks(tiles, self._pool.slots))
+
+    def run_tasks(self, tasks: Sequence[Task]) -> None:
         def submit(task: Task) -> Any:
             return self._submit(run_suspect if task.suspect else run_cells, task.tiles)
 
@@ -157,15 +162,13 @@ class Graph:
                 elif Starts(self._job.store, tile).count() >= _FRUITLESS_STARTS:
                     self._job.record_failure(tile, _KILLED)
                     return []
-            return [Task([tile], task.weight / len(task.tiles), suspect=True) for tile in left]
+            return task.suspects(left)
 
         self._drive("running", tasks, submit, _outcome, after_kill)
 
     def reduce(self, points: Sequence[Tile], from_trajectories: bool = False) -> dict[Point, Values]:
         """Seeds are merged on the workers, so the driver holds a few numbers a point and no more."""
-        tasks = in_tasks(reduction_weights(self._job.store, points), self._pool.slots)
-        if from_trajectories:
-            tasks = [Task([tile], tile.point.d * len(tile.seeds)) for tile in points]
+        tasks = reduction_tasks(self._job.store, points, self._pool.slots, from_trajectories)
 
         def submit(task: Task) -> Any:
             point, seeds = task.tiles[0]
@@ -177,7 +180,7 @@ class Graph:
         def after_kill(task: Task) -> list[Task]:
             if task.suspect:
                 raise WorkError(f"workers kept dying in the reduction of {task.tiles[0].point}")
-            return [Task([tile], task.weight / len(task.tiles), suspect=True) for tile in task.tiles]
+            return task.suspects(task.tiles)
 
         parts = self._drive("reducing", tasks, submit, _fetched, after_kill)
         return {point: values for part in parts for point, values in part.items()}

@@ -1,14 +1,11 @@
-"""What a worker does. Tasks write their own cells and return almost nothing."""
+"""What a task does, wherever it runs. It writes its own cells and returns almost nothing."""
 
 import platform
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Sequence
 from functools import lru_cache, partial
 from typing import Any
-
-from threadpoolctl import threadpool_limits
 
 from ubusweep.errors import WorkError
 from ubusweep.kernels.compiling import processor
@@ -26,25 +23,8 @@ from ubusweep.store.root import Store, writing
 from ubusweep.study.cells import Point, Tile
 from ubusweep.study.resolve import resolve
 from ubusweep.study.spec import Study
+from ubusweep.sweep.blas import one_blas_thread
 from ubusweep.targets import Target
-
-_limit_lock, _limit_users, _limit = threading.Lock(), [], ExitStack()  # type: ignore[var-annotated]
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """The number of threads changes a product's rounding. The setting is shared by a process's threads."""
-    with _limit_lock:
-        if not _limit_users:
-            _limit.enter_context(threadpool_limits(1))
-        _limit_users.append(None)
-    try:
-        yield
-    finally:
-        with _limit_lock:
-            _limit_users.pop()
-            if not _limit_users:
-                _limit.close()
 
 
 def _resumed(start: Callable[[], Simulation], checkpoint: Checkpoint) -> Simulation:
@@ -85,7 +65,7 @@ class Job:
             check_problem(self.store, resolve(self.study, target))
         return target, stability_test(target)
 
-    def run(self, tiles: Sequence[Tile], abandoned: Callable[[], bool] = bool) -> None:
+    def run(self, tiles: Sequence[Tile], abandoned: Callable[[], bool] = lambda: False) -> None:
         """A cell that raises is recorded as failed. Only a store that cannot be written raises here."""
         if not self.store.work_folder.exists():
             raise WorkError(f"a worker on {platform.node()} cannot see the store {self.store.path}")
@@ -98,7 +78,8 @@ class Job:
                 except WorkError:
                     raise
                 except (Exception, SystemExit):
-                    self.record_failure(tile, traceback.format_exc())
+                    if not abandoned():  # a forced stop can come out of Numba as another error
+                        self.record_failure(tile, traceback.format_exc())
 
     def finished(self, tile: Tile) -> bool:
         return all(
@@ -129,14 +110,14 @@ class Job:
             cells.finish(tile.point, seed, outcome, environment, statistics)
         checkpoint.discard()
 
-    def reduce(self, tiles: Sequence[Tile], replayed: Sequence[Array] | None = None) -> dict[Point, Values]:
+    def reduce(self, tiles: Sequence[Tile], replayed: Sequence[Array] = ()) -> dict[Point, Values]:
         """The results of whole points: from their stored statistics, or of one from `replayed` records."""
         with one_blas_thread():
             return {
                 tile.point: reduce_point(
                     self.store,
                     tile,
-                    stored_records(self.cells(tile.point.d), tile) if replayed is None else lambda: replayed,
+                    (lambda: replayed) if replayed else stored_records(self.cells(tile.point.d), tile),
                 )
                 for tile in tiles
             }

@@ -15,14 +15,14 @@ from ubusweep.store.cells import State, wanted_cells
 from ubusweep.store.root import PathLike, Store
 from ubusweep.study.cells import Point
 from ubusweep.study.spec import Study
+from ubusweep.sweep.blas import one_blas_thread
 from ubusweep.sweep.calibration import calibrate, interpolate, memory_growth, sample_dimensions
-from ubusweep.sweep.footprint import PROCESS_BYTES, total_storage
+from ubusweep.sweep.footprint import PROCESS_BYTES, Storage, total_storage
 from ubusweep.sweep.intent import intend
-from ubusweep.sweep.job import one_blas_thread
-from ubusweep.sweep.tiles import reduction_weights
+from ubusweep.sweep.tiles import dimensions_of, reduction_weights
 
 _SECONDS_PER_FILE, _SECONDS_PER_BYTE = 1e-4, 1e-9  # a local disk
-_START_SECONDS = 5.0  # a driver and its workers load their libraries
+_START_SECONDS = 1.5  # a process loads its libraries
 
 
 @dataclass(frozen=True)
@@ -53,7 +53,7 @@ def _measure(store: Store, study: Study, dimensions: list[int]) -> dict[str, dic
 
 
 def _work(store: Store, study: Study, remaining: Any, measured: dict[str, Any]) -> tuple[float, int]:
-    """The CPU seconds and the gradient evaluations of the chains."""
+    """The CPU seconds of starting and of the chains, and the chains' gradient evaluations."""
     costs = cache(lambda scheme, d: interpolate(measured[scheme], d))
     size = cache(lambda d: tile_size(store.problems[d], study.build_target(d)))
     all_seeds, building, seconds, gradients = np.array(store.axes["seed"]), {}, 0.0, 0
@@ -71,7 +71,15 @@ def _work(store: Store, study: Study, remaining: Any, measured: dict[str, Any]) 
         )
         per_step = sum(level.gradients_per_step for level in levels)
         gradients += len(seeds) * problem.chains * walk.steps * per_step
-    return seconds + 2 * sum(building.values()), gradients  # built by the driver, and by a worker
+    processes = 2 if study.runs_user_code else 1  # a driver and its worker each start and build
+    return seconds + processes * (_START_SECONDS + sum(building.values())), gradients
+
+
+def _filing_seconds(store: Store, storage: Storage) -> float:
+    """To write the cells and to reduce them."""
+    points = complete_seeds(store, wanted_cells(store) * np.int8(State.DONE))
+    writing = storage.files * _SECONDS_PER_FILE + storage.bytes * _SECONDS_PER_BYTE
+    return writing + sum(reduction_weights(store, points).values())
 
 
 def make_plan(study: Study, path: PathLike | None = None) -> Plan:
@@ -79,12 +87,8 @@ def make_plan(study: Study, path: PathLike | None = None) -> Plan:
         intent = intend(study, path or "", Store.find(path) if path else None)
         store = intent.store
         remaining = intent.remaining() if path else wanted_cells(store)
-        dimensions = sorted(np.array(store.axes["d"])[remaining.any(axis=(0, 2, 3))].tolist())
-        measured = _measure(store, study, dimensions)
+        measured = _measure(store, study, dimensions_of(store, remaining))
     storage, (seconds, gradients) = total_storage(store, remaining), _work(store, study, remaining, measured)
-    if remaining.any():
-        points = complete_seeds(store, wanted_cells(store) * np.int8(State.DONE))
-        seconds += _START_SECONDS + sum(reduction_weights(store, points).values())
-        seconds += storage.files * _SECONDS_PER_FILE + storage.bytes * _SECONDS_PER_BYTE
+    seconds = seconds + _filing_seconds(store, storage) if remaining.any() else 0
     memory = max(*intent.memory.values(), PROCESS_BYTES + growth[0])
     return Plan(int(remaining.sum()), gradients, float(seconds) / 3600, memory, *storage)

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from types import FrameType
 
+_STOPS = signal.SIGINT, signal.SIGTERM, signal.SIGHUP
+
 
 class Terminated(KeyboardInterrupt):
     """The driver was sent SIGTERM, or lost its terminal."""
@@ -35,13 +37,38 @@ def exiting_when_stopped() -> Iterator[None]:
 
 
 @contextmanager
+def deferring_stops() -> Iterator[Callable[[], bool]]:
+    """Gives a test of whether a signal has asked to stop. The stop is raised on leaving, or at a second one.
+
+    Raised at any moment, it could be lost in Numba's compiler, or come out of a kernel as another error.
+    """
+    handlers = {int(number): handler for number in _STOPS if callable(handler := signal.getsignal(number))}
+    stops: list[BaseException] = []
+
+    def defer(number: int, frame: FrameType | None) -> None:
+        try:
+            handlers[number](number, frame)
+        except BaseException as stop:
+            stops.append(stop)
+            if len(stops) > 1:
+                raise
+
+    try:
+        with _handling(handlers, defer):
+            yield lambda: bool(stops)
+    finally:
+        if stops:
+            raise stops[0]
+
+
+@contextmanager
 def uninterrupted_cleanup() -> Iterator[ExitStack]:
     """An `ExitStack` whose unwinding is not cut short by a second Ctrl-C."""
     stack = ExitStack()
     try:
         yield stack
     finally:
-        with _handling([signal.SIGINT, signal.SIGTERM, signal.SIGHUP], lambda number, frame: None):
+        with _handling(_STOPS, lambda number, frame: None):
             stack.close()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from functools import cache
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,9 +25,18 @@ class Task(NamedTuple):
     suspect: bool = False
     """Whether workers died while they had it. It is then one tile."""
 
+    def suspects(self, tiles: Iterable[Tile]) -> list["Task"]:
+        """A task for each of those tiles of this one."""
+        return [Task([tile], self.weight / len(self.tiles), suspect=True) for tile in tiles]
+
+
+def dimensions_of(store: Store, chosen: Any) -> list[int]:
+    """The d of the chosen cells, ascending."""
+    return sorted(compress(store.axes["d"], chosen.any(axis=(0, 2, 3))))
+
 
 def tiles_of(store: Store, study: Study, chosen: Any) -> dict[Tile, float]:
-    """The chosen cells in tiles, longest first, each with a rough number of seconds that only ranks them."""
+    """The chosen cells in tiles, longest first, each with a rough number of seconds."""
 
     @cache
     def size_and_gradient_seconds(d: int) -> tuple[int, float]:
@@ -69,12 +78,20 @@ def in_tasks(tiles: Mapping[Tile, float], slots: int) -> list[Task]:
 
 
 def reduction_weights(store: Store, points: Iterable[Tile]) -> dict[Tile, float]:
+    """The rough seconds that each point takes to reduce."""
     return {
         tile: 0.003
         + tile.point.d * 1e-7
         + len(tile.seeds) * (5e-5 + store.problems[tile.point.d].layout["size"] * 3e-8)
         for tile in points
     }
+
+
+def reduction_tasks(store: Store, points: Iterable[Tile], slots: int, from_trajectories: bool) -> list[Task]:
+    """From trajectories, each task is one point."""
+    if from_trajectories:
+        return [Task([tile], tile.point.d * len(tile.seeds)) for tile in points]
+    return in_tasks(reduction_weights(store, points), slots)
 
 
 def share_of(tiles: Mapping[Tile, float], part: int, parts: int) -> dict[Tile, float]:

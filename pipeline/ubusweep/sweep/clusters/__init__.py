@@ -7,6 +7,5 @@ from ubusweep.sweep.clusters.connection import connect
 from ubusweep.sweep.clusters.mpi import join_mpi
 from ubusweep.sweep.clusters.placement import Placement
 from ubusweep.sweep.clusters.pool import Pool
-from ubusweep.sweep.signals import Terminated
 
-__all__ = ["Placement", "Pool", "Terminated", "connect", "join_mpi"]
+__all__ = ["Placement", "Pool", "connect", "join_mpi"]

@@ -17,8 +17,11 @@ def main(path: Path, job: str, workers: int) -> None:
     os.environ.update(briefing["environment"])
     os.chdir(briefing["folder"])
     sys.path[:] = briefing["path"] + [entry for entry in sys.path if entry not in briefing["path"]]
-    for module in briefing["preload"]:
-        import_module(module)
+    from ubusweep.sweep.importing import importing
+
+    with importing():
+        for module in (*briefing["preload"], "ubusweep.sweep.clusters.node"):
+            import_module(module)
     _serve(path, job, workers, briefing["local_driver"])
 
 
