@@ -1,7 +1,9 @@
-"""The base of every validated, immutable record that users fill in."""
+"""The validated, immutable records that users fill in, and the files that hold them."""
 
+import tomllib
 from collections.abc import Iterable
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
@@ -28,6 +30,15 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     for close in get_close_matches(word.lower(), by_lower_case, n=1):
         return f"did you mean {by_lower_case[close]!r}?"
     return "choose from " + ", ".join(by_lower_case.values())
+
+
+def read_toml(path: Path, role: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(f"cannot read the {role} {path}: {error.strerror}") from None
+    except ValueError as error:
+        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
 
 
 class Record(BaseModel):

@@ -1,11 +1,10 @@
 """Reading a study file."""
 
 import os
-import tomllib
 from pathlib import Path
 from typing import Any
 
-from ubusweep.errors import InputError
+from ubusweep.records import read_toml
 from ubusweep.study.spec import Study
 from ubusweep.targets import target_class
 
@@ -17,12 +16,7 @@ def load_study(source: StudyLike) -> Study:
     if isinstance(source, Study):
         return source
     path = Path(source)
-    try:
-        tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise InputError(f"cannot read the study {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
+    tables = read_toml(path, "study")
     target = tables.get("target")
     if isinstance(target, dict) and "kind" in target:
         for key in set(target_class(target["kind"]).path_keys) & set(target):

@@ -39,14 +39,15 @@ def peak_memory(problem: Problem, target: Target, point: Point) -> int:
     lanes, kept = seeds * problem.chains * problem.slab, len(problem.walk(point).kept)
     batch = lanes * batch_capacity(problem, seeds)
     chunk = 2 * levels * problem.chains * problem.slab * min(kept, draws_per_chunk(problem, kept))
-    values = lanes * (5 * levels + 12) + 2 * levels * batch + (seeds + 3) * chunk
-    values += seeds * (4 * problem.chains * problem.d + 3 * problem.layout["size"]) + 4 * problem.d
-    if not problem.separable or problem.kind == "local_error":
-        values += 32 * batch + seeds * problem.d * (4 * levels + 9)
+    stepping = lanes * (5 * levels + 12) + 2 * levels * batch
+    statistics = seeds * (4 * problem.chains * problem.d + 3 * problem.layout["size"]) + 4 * problem.d
+    if not problem.separable or problem.kind == "local_error":  # these work on whole states
+        statistics += 32 * batch + seeds * problem.d * (4 * levels + 9)
+    values = stepping + statistics + (seeds + 3) * chunk
     return int(PROCESS_BYTES + target.bytes_held + 8 * values)
 
 
-def cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:
+def _cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:
     chunks = math.ceil(len(problem.walk(point).kept) / chunk_draws) * math.ceil(problem.d / problem.slab)
     component = 8 * problem.chains * chunk_draws * problem.slab
     sizes = [component * _COMPONENTS[name] for name in trajectory_names(problem, point.scheme)]
@@ -62,8 +63,7 @@ def total_storage(store: Store, chosen: Any) -> Storage:
     counts, size, files = chosen.sum(axis=-1), 0, 0
     for index in zip(*np.nonzero(counts), strict=True):
         point = store.point(*index)
-        problem = store.problems[point.d]
-        cell = cell_storage(problem, point, chunk_draws[point.d])
+        cell = _cell_storage(store.problems[point.d], point, chunk_draws[point.d])
         size, files = size + cell.bytes * int(counts[index]), files + cell.files * int(counts[index])
     return Storage(size, files)
 

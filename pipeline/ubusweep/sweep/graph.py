@@ -37,6 +37,7 @@ def run_cells(job: Job, tiles: list[Tile]) -> None:
 
 
 def run_suspect(job: Job, tiles: list[Tile]) -> None:
+    """Notes the start, so that a tile that kills its workers is told from one that only waited."""
     Starts(job.store, *tiles).add()
     run_cells(job, tiles)
 

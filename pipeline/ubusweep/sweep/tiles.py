@@ -35,6 +35,11 @@ def dimensions_of(store: Store, chosen: Any) -> list[int]:
     return sorted(compress(store.axes["d"], chosen.any(axis=(0, 2, 3))))
 
 
+def _blocks(seeds: Iterable[int], size: int) -> list[tuple[int, ...]]:
+    """A seed's block follows from its value alone, whatever other seeds there are."""
+    return [tuple(group) for _, group in groupby(sorted(seeds), lambda seed: seed // size)]
+
+
 def tiles_of(store: Store, study: Study, chosen: Any) -> dict[Tile, float]:
     """The chosen cells in tiles, longest first, each with a rough number of seconds."""
 
@@ -49,12 +54,10 @@ def tiles_of(store: Store, study: Study, chosen: Any) -> dict[Tile, float]:
         point = store.point(*index)
         problem, (size, seconds) = store.problems[point.d], size_and_gradient_seconds(point.d)
         gradients = sum(level.gradients_per_step for level in measurement_at(problem, point).levels)
-        for _, group in groupby(sorted(seeds[chosen[index]].tolist()), lambda seed: seed // size):  # noqa: B023
-            tile = Tile(point, tuple(group))
-            run = len(tile.seeds) if problem.separable else size
-            tiles[tile] = (
-                run * seconds * gradients * problem.walk(point).steps + len(tile.seeds) * _CELL_SECONDS
-            )
+        seed_seconds = seconds * gradients * problem.walk(point).steps
+        for group in _blocks(seeds[chosen[index]].tolist(), size):
+            running = len(group) if problem.separable else size
+            tiles[Tile(point, group)] = running * seed_seconds + len(group) * _CELL_SECONDS
     return dict(sorted(tiles.items(), key=lambda item: (-item[1], item[0])))
 
 
@@ -79,12 +82,12 @@ def in_tasks(tiles: Mapping[Tile, float], slots: int) -> list[Task]:
 
 def reduction_weights(store: Store, points: Iterable[Tile]) -> dict[Tile, float]:
     """The rough seconds that each point takes to reduce."""
-    return {
-        tile: 0.003
-        + tile.point.d * 1e-7
-        + len(tile.seeds) * (5e-5 + store.problems[tile.point.d].layout["size"] * 3e-8)
-        for tile in points
-    }
+
+    def seconds(tile: Tile) -> float:
+        each_seed = 5e-5 + store.problems[tile.point.d].layout["size"] * 3e-8
+        return 0.003 + tile.point.d * 1e-7 + len(tile.seeds) * each_seed
+
+    return {tile: seconds(tile) for tile in points}
 
 
 def reduction_tasks(store: Store, points: Iterable[Tile], slots: int, from_trajectories: bool) -> list[Task]:

@@ -1,8 +1,9 @@
-"""The cores, memory and sockets that this process may use, inside a container or a batch job too."""
+"""The cores, memory and network that this process may use, inside a container or a batch job too."""
 
 import math
 import os
 import resource
+import socket
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,16 @@ def usable_memory(root: Path = Path("/")) -> int:
     for group in _control_groups(root, "memory"):
         limits += _numbers(group, "memory.max", "memory.high", "memory.limit_in_bytes")
     return min(limits)
+
+
+def interface_addresses() -> dict[str, str]:
+    """The first IPv4 address of each network interface."""
+    return {
+        name: entry.address
+        for name, entries in psutil.net_if_addrs().items()
+        for entry in reversed(entries)
+        if entry.family == socket.AF_INET
+    }
 
 
 def allow_many_connections() -> None:

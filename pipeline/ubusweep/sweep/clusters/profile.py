@@ -2,15 +2,14 @@
 
 import re
 import socket
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import psutil
 from pydantic import AfterValidator, BeforeValidator, ByteSize, model_validator
 
 from ubusweep.errors import InputError
-from ubusweep.records import Count, Positive, Record, suggestion
+from ubusweep.records import Count, Positive, Record, read_toml, suggestion
+from ubusweep.sweep.clusters.machine import interface_addresses
 
 PLACEHOLDER = "FILL_IN"
 LEAST_MEMORY_PER_WORKER = 100_000_000
@@ -99,16 +98,6 @@ class Profile(Record):
         return address
 
 
-def interface_addresses() -> dict[str, str]:
-    """The first IPv4 address of each network interface."""
-    return {
-        name: entry.address
-        for name, entries in psutil.net_if_addrs().items()
-        for entry in reversed(entries)
-        if entry.family == socket.AF_INET
-    }
-
-
 def _address_of(interface: str) -> str:
     addresses = interface_addresses()
     if interface not in addresses:
@@ -117,13 +106,10 @@ def _address_of(interface: str) -> str:
 
 
 def load_profile(path: Path) -> Profile:
+    keys = read_toml(path, "cluster profile")
     try:
-        profile = Profile(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
+        profile = Profile(**keys)
         profile.scheduler_host()
-    except OSError as error:
-        raise InputError(f"cannot read the cluster profile {path}: {error.strerror}") from None
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    except ValueError as error:
-        raise InputError(f"{path} is not a TOML file in UTF-8: {error}") from None
     return profile

@@ -17,9 +17,8 @@ from threadpoolctl import threadpool_limits
 from ubusweep.errors import InputError, WorkError
 from ubusweep.sweep.clusters import settings
 from ubusweep.sweep.clusters.keys import new_key
-from ubusweep.sweep.clusters.machine import allow_many_connections, usable_memory
+from ubusweep.sweep.clusters.machine import allow_many_connections, interface_addresses, usable_memory
 from ubusweep.sweep.clusters.node import keep_workers
-from ubusweep.sweep.clusters.profile import interface_addresses
 from ubusweep.sweep.clusters.worker import Contact
 
 SCHEDULER, DRIVER, FIRST_WORKER = 0, 1, 2
