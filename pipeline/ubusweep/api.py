@@ -6,8 +6,8 @@ from typing import Any
 import xarray as xr
 
 from ubusweep.errors import InputError
+from ubusweep.opening import open as open_store
 from ubusweep.opening import with_results
-from ubusweep.store.results import read_groups
 from ubusweep.store.root import PathLike
 from ubusweep.study.loading import StudyLike, load_study
 from ubusweep.sweep.clusters import Placement
@@ -32,7 +32,7 @@ def run(
     placement = Placement(workers=workers, cluster=Path(cluster) if cluster else None, client=client)
     run_study(load_study(study), store, placement, progress)
     require_no_failures(store)
-    return with_results(store, read_groups(store))
+    return open_store(store)
 
 
 def reduce_results(

@@ -14,7 +14,7 @@ from ubusweep.sweep.importing import importing
 from ubusweep.sweep.signals import exiting_when_stopped
 
 if TYPE_CHECKING:
-    from ubusweep.report.results import Groups
+    from ubusweep.store.results import Groups
 
 app = typer.Typer(
     help="Measure how the Wasserstein-2 bias of UBU and other integrators scales with dimension and step.",
@@ -72,12 +72,10 @@ def run(
         join_mpi()  # before the other imports, which only the driver's rank needs
     placement = Placement(workers, cluster, scheduler_file, mpi, dashboard=dashboard)
     with importing():
-        from ubusweep.store.results import read_groups
         from ubusweep.study.loading import load_study
         from ubusweep.sweep.driver import require_no_failures, run_study
 
-    run_study(load_study(study), store, placement)
-    _print_results(read_groups(store), store, as_json)
+    _print_results(run_study(load_study(study), store, placement), store, as_json)
     require_no_failures(store)
 
 

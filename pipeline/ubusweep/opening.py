@@ -8,7 +8,7 @@ from typing import Any
 import xarray as xr
 from fsspec.core import split_protocol, strip_protocol
 
-from ubusweep.store.results import read_groups
+from ubusweep.store.results import Groups, read_groups
 from ubusweep.store.root import PathLike, is_url
 from ubusweep.store.tree import read_attributes, read_tree
 from ubusweep.summary import StoreTree
@@ -48,7 +48,7 @@ def _revision(store: PathLike, attributes: Mapping[Any, Any]) -> str:
     return json.dumps(marks)
 
 
-def _current_groups(store: PathLike, reduced: bool) -> Mapping[str, xr.Dataset]:
+def _current_groups(store: PathLike, reduced: bool) -> Groups:
     if reduced or is_url(store):
         return read_groups(store)
     from ubusweep.sweep.clusters import Placement  # a finished store needs none of the machinery
@@ -57,5 +57,5 @@ def _current_groups(store: PathLike, reduced: bool) -> Mapping[str, xr.Dataset]:
     return reduce_store(store, Placement(), write=False, progress=False)[0]
 
 
-def with_results(store: PathLike, groups: Mapping[str, xr.Dataset]) -> xr.DataTree:
+def with_results(store: PathLike, groups: Groups) -> xr.DataTree:
     return StoreTree.of(read_tree(store, groups), str(store))

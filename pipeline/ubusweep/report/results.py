@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import xarray as xr
@@ -10,8 +10,8 @@ from rich.table import Table
 
 from ubusweep.quantities import NOT_CONVEX, STRONG_ERROR, interval_text, with_interval
 from ubusweep.report.terminal import MAX_ROWS, number, show, table
+from ubusweep.store.results import Groups
 
-Groups = Mapping[str, xr.Dataset]
 # For each kind of study: the values shown, each with the standard error that goes beside it.
 _COLUMNS = {
     "bias": ("w2", "w2_lo", "w2_hi", "w2_exact", "w2_upper", "w2_theorem", "n_seeds", "verdict"),

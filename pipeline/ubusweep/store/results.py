@@ -16,6 +16,7 @@ from ubusweep.store.schema import CODECS
 
 REDUCED_GROUPS = "results", "fits", "slopes"
 _STAGING = "staging"
+Groups = Mapping[str, xr.Dataset]
 
 
 def _text_as_objects(dataset: xr.Dataset) -> xr.Dataset:
@@ -47,7 +48,7 @@ def read_ledger(store: Store) -> Any:
     return seen
 
 
-def write_results(store: Store, groups: Mapping[str, xr.Dataset], states: States, ledger: Any) -> Store:
+def write_results(store: Store, groups: Groups, states: States, ledger: Any) -> Store:
     """`ledger` marks the cells that were complete before."""
     complete = states >= State.DONE
     with writing(store.path):

@@ -3,8 +3,6 @@
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 
-import xarray as xr
-
 from ubusweep.errors import InputError, WorkError
 from ubusweep.measurements.base import Values
 from ubusweep.reduce import assemble_groups, complete_seeds
@@ -14,7 +12,7 @@ from ubusweep.store.extending import check_study
 from ubusweep.store.files import remove_partial_files
 from ubusweep.store.lock import StoreBusy, locked
 from ubusweep.store.pending import read_pending, write_pending
-from ubusweep.store.results import read_ledger, write_results
+from ubusweep.store.results import Groups, read_groups, read_ledger, write_results
 from ubusweep.store.root import PathLike, Store, writing
 from ubusweep.store.status import status
 from ubusweep.study.cells import Point, Tile
@@ -27,7 +25,6 @@ from ubusweep.sweep.precision import reach_precision
 from ubusweep.sweep.tiles import reduction_weights, share_of, tiles_of
 from ubusweep.targets import target_class
 
-Groups = Mapping[str, xr.Dataset]
 _REDUCE_HERE_SECONDS = 3  # less than starting workers would save
 
 
@@ -48,8 +45,8 @@ def _store_results(store: Store, rows: Mapping[Point, Values], states: States) -
     return groups
 
 
-def run_study(study: Study, path: PathLike, placement: Placement, progress: bool = True) -> None:
-    """Run the missing cells and reduce. Cells that fail are recorded in the store."""
+def run_study(study: Study, path: PathLike, placement: Placement, progress: bool = True) -> Groups:
+    """Run the missing cells and give the results. Cells that fail are recorded in the store."""
     with claim(study, path, placement, placement.memory_per_worker) as intent:
         tiles = tiles_of(intent.store, study, intent.remaining())
         if study.run.precision:
@@ -61,7 +58,7 @@ def run_study(study: Study, path: PathLike, placement: Placement, progress: bool
             if not intent.store.reduced:
                 states = cell_states(store := prepared(intent.store))
                 _store_results(store, _reduce(store, states, placement, progress), states)
-            return
+            return read_groups(intent.store.path)  # while the lock keeps other runs out
         store = prepared(intent.store)
         with executors(placement, workload, progress, store.work_folder) as executor_for:
             executor_for(Job(store, study)).run(tiles)
@@ -69,9 +66,10 @@ def run_study(study: Study, path: PathLike, placement: Placement, progress: bool
                 store = reach_precision(executor_for, store, study)
             states = cell_states(store)
             rows = executor_for(Job(store)).reduce(complete_seeds(store, states))
-        _store_results(store, rows, states)
+        groups = _store_results(store, rows, states)
         if unseen := (wanted_cells(store) & (states == State.MISSING)).sum():
             raise WorkError(f"{unseen:,} cells were run and are not in {path}: run again to resume")
+        return groups
 
 
 def require_no_failures(path: PathLike) -> None:

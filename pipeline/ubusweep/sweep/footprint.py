@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ubusweep.errors import InputError
+from ubusweep.estimators.features.pooled_basis import pooled_grid
 from ubusweep.measurements import measurement_at
 from ubusweep.simulate import batch_capacity, tile_size
 from ubusweep.store.root import Store, draws_per_chunk
@@ -15,7 +16,7 @@ from ubusweep.store.schema import CONTROLS, HEADER, REFERENCES, trajectory_names
 from ubusweep.study.cells import Point
 from ubusweep.study.problem import Problem
 from ubusweep.sweep.clusters.machine import usable_memory
-from ubusweep.targets import Target
+from ubusweep.targets import Product, Target
 
 PROCESS_BYTES = 350_000_000  # the interpreter and its libraries
 _BLOCK_BYTES = 4096
@@ -43,6 +44,9 @@ def peak_memory(problem: Problem, target: Target, point: Point) -> int:
     statistics = seeds * (4 * problem.chains * problem.d + 3 * problem.layout["size"]) + 4 * problem.d
     if not problem.separable or problem.kind == "local_error":  # these work on whole states
         statistics += 32 * batch + seeds * problem.d * (4 * levels + 9)
+    if isinstance(target, Product) and problem.kind == "bias" and problem.refine:
+        grid = pooled_grid(target)
+        statistics += 2 * (seeds + 2) * levels * len(grid.x) * len(grid.u)
     values = stepping + statistics + (seeds + 3) * chunk
     return int(PROCESS_BYTES + target.bytes_held + 8 * values)
 

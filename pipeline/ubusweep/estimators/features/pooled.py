@@ -31,7 +31,7 @@ class PooledFeatures(Features):
 
     def __init__(self, target: Product, ladder: Ladder, c: float) -> None:
         super().__init__(ladder, c)
-        self._grid = grid = pooled_grid(target.m, target.L, target.sharpness, target.shift)
+        self._grid = grid = pooled_grid(target)
         self._origins = grid.u[0] * math.sqrt(c), grid.x[0]
         self._scales = 1 / (grid.u[1] - grid.u[0]) / math.sqrt(c), 1 / (grid.x[1] - grid.x[0])
 

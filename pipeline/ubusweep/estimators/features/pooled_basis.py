@@ -47,8 +47,12 @@ def _x_nodes(line: Product) -> Array:
     return np.linspace(low, high, min(_MAX_NODES, math.ceil(nodes)))
 
 
+def pooled_grid(target: Product) -> Grid:
+    return _grid(target.m, target.L, target.sharpness, target.shift)
+
+
 @lru_cache(maxsize=4)
-def pooled_grid(m: float, L: float, sharpness: float, shift: float) -> Grid:
+def _grid(m: float, L: float, sharpness: float, shift: float) -> Grid:
     from scipy.interpolate import CubicSpline
 
     line = Product(d=1, m=m, L=L, sharpness=sharpness, shift=shift)
