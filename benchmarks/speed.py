@@ -38,7 +38,16 @@ def sampling():
     """`sample`: ns for a coordinate-step of UBU, and how many times as fast as tuned JAX each scheme is."""
     rows = []
     for family in (Gaussian, Product):
-        for d, chains in ((2, 1), (2, 64), (10, 3000), (100, 1), (1024, 16), (30_000, 1), (1_000_000, 1)):
+        for d, chains in (
+            (2, 1),
+            (7, 3),
+            (2, 64),
+            (10, 3000),
+            (100, 1),
+            (1024, 16),
+            (30_000, 1),
+            (1_000_000, 1),
+        ):
             target, steps = family(d=d), max(200, min(200_000, 20_000_000 // (d * chains)))
             ours = [sample_seconds(target, chains, steps, scheme) for scheme in SCHEMES]
             theirs = [

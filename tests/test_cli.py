@@ -31,10 +31,9 @@ def test_run_prints_results_and_why_an_exponent_is_absent(first_run):
 
 def test_json_is_strict_and_the_same_from_each_command(folder, first_run):
     lines = ["run", "study.toml", "--store", "out.zarr"], ["reduce", "out.zarr"]
-    run, reduce = (
-        json.loads(command(*line, "--json", cwd=folder).stdout, parse_constant=pytest.fail) for line in lines
-    )
-    assert run == reduce
+    stored, fresh = (command(*line, "--json", cwd=folder).stdout for line in lines)
+    assert stored == fresh
+    run = json.loads(stored, parse_constant=pytest.fail)
     assert [row["w2"] for row in run["results"][:2]] == pytest.approx([0.005116, 0.0201], rel=0.05)
     assert run["results"][2]["w2"] is None
     status = json.loads(command("status", "out.zarr", "--json", cwd=folder).stdout)

@@ -1,10 +1,11 @@
 """Gathering a cell's statistics again from its stored states."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from ubusweep.errors import WorkError
 from ubusweep.estimators.batch import Batch, batch_end
 from ubusweep.kernels.lanes import aligned_zeros
 from ubusweep.measurements import measurement_at
@@ -55,7 +56,9 @@ def _stored_batches(cells: Cells, point: Point, seed: int, levels: int) -> Itera
             first = end
 
 
-def replay(cells: Cells, target: Target, point: Point, seed: int) -> Array:
+def replay(
+    cells: Cells, target: Target, point: Point, seed: int, abandoned: Callable[[], bool] = bool
+) -> Array:
     """A cell's record, as a block of one."""
     stored = next(cells.records(point, [seed]))
     if stored[0, 0] != Outcome.FINISHED:
@@ -63,5 +66,7 @@ def replay(cells: Cells, target: Target, point: Point, seed: int) -> Array:
     measurement = measurement_at(cells.problem, point)
     gatherer = measurement.gatherer(target, [seed], len(cells.problem.walk(point).kept))
     for batch in _stored_batches(cells, point, seed, len(measurement.levels)):
+        if abandoned():
+            raise WorkError(f"the replay of {point} was stopped")
         gatherer.add(batch)
     return np.hstack([stored[:, :HEADER], gatherer.records()])

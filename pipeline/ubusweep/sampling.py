@@ -1,5 +1,6 @@
 """Plain sampling, through the same stepping loop as a study."""
 
+from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import Annotated, Literal
 
@@ -20,7 +21,9 @@ from ubusweep.study.cells import Point, canonical_step
 from ubusweep.study.problem import MAX_STEPS
 from ubusweep.targets import Target
 from ubusweep.targets.separable import SeparableTarget
+from ubusweep.targets.tabulated import ProjectedTarget
 from ubusweep.theory.checks import require_positive
+from ubusweep.threads import one_blas_thread
 
 _SLAB_LANES = 2**14
 _SURELY_FITS = 2**20  # bytes; asking the system takes as long as a short run
@@ -68,26 +71,34 @@ def sample(
         raise InputError(f"{count:,} states of {chains:,} chains do not fit in memory: lower keep")
     states = np.empty((2, chains, count, d))
     drawn = np.arange(steps - steps // count * (count - 1), steps + 1, steps // count)
-    pieces = cache(lambda taken: observe(coupling, drawn[drawn.searchsorted(taken, "right") :] - taken))
-    width = max(1, _SLAB_LANES // chains) if isinstance(target, SeparableTarget) else d
-    for start in range(0, d, width):
-        coordinates = range(start, min(start + width, d))
-        ensemble = start_chains(target, coupling, [point.stream(request.seed)], chains, coordinates)
-        taken = run_ahead(target, ensemble, Kept(drawn, states)) if isinstance(target, SeparableTarget) else 0
-        done = int(drawn.searchsorted(taken, "right"))
-        for portion in in_portions(pieces(taken), max(1, PORTION_LANES // ensemble.pitch)):
-            made = sum(len(piece.draws) * repeats for piece, repeats in portion)
-            ensemble.run(assemble(coupling, portion), draws := ensemble.new_draws(made))
-            if not ensemble.bounded():
-                raise WorkError(f"the chains diverged: {point.scheme} is unstable at h = {point.h:g}")
-            fresh = ensemble.unflatten(draws)[:, 0, :, 0].swapaxes(1, 2)
-            states[:, :, done : done + made, start : coordinates.stop], done = fresh, done + made
+    # Finding the libraries to limit takes longer than a short run that uses none.
+    with one_blas_thread() if isinstance(target, ProjectedTarget) else nullcontext():
+        _fill(Kept(drawn, states), target, coupling, point.stream(request.seed))
 
     attrs = {"scheme": point.scheme, "h": point.h, "gamma": request.gamma, "c": c, "seed": request.seed}
     filled = {"x": states[1], "v": states[0], "step": drawn, "time": drawn * point.h}
     dataset = _blank(chains, count, d).copy(data=filled).set_coords(["step", "time"])
     dataset.attrs = attrs | {"gradient_evaluations": steps * level.gradients_per_step}
     return dataset
+
+
+def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None:
+    (drawn, states), scheme = kept, coupling.levels[0].scheme.name
+    _, chains, _, d = states.shape
+    pieces = cache(lambda taken: observe(coupling, drawn[drawn.searchsorted(taken, "right") :] - taken))
+    width = max(1, _SLAB_LANES // chains) if isinstance(target, SeparableTarget) else d
+    for start in range(0, d, width):
+        coordinates = range(start, min(start + width, d))
+        ensemble = start_chains(target, coupling, [stream], chains, coordinates)
+        taken = run_ahead(target, ensemble, kept) if isinstance(target, SeparableTarget) else 0
+        done = int(drawn.searchsorted(taken, "right"))
+        for portion in in_portions(pieces(taken), max(1, PORTION_LANES // ensemble.pitch)):
+            made = sum(len(piece.draws) * repeats for piece, repeats in portion)
+            ensemble.run(assemble(coupling, portion), draws := ensemble.new_draws(made))
+            if not ensemble.bounded():
+                raise WorkError(f"the chains diverged: {scheme} is unstable at h = {coupling.h:g}")
+            fresh = ensemble.unflatten(draws)[:, 0, :, 0].swapaxes(1, 2)
+            states[:, :, done : done + made, start : coordinates.stop], done = fresh, done + made
 
 
 @lru_cache(maxsize=64)

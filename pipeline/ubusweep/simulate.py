@@ -22,7 +22,7 @@ StateSink = Callable[[int, int, range, Array], None]
 """Takes a seed, the number of a chunk's first kept draw, its coordinates, and the chunk."""
 
 _BATCH_VALUES = 2**17
-_BATCH_ROWS = 512  # the most that a target's gradient is given at once, beyond a single draw
+_BATCH_ROWS = 256  # unless one draw has more; a target's gradient is given up to twice as many at once
 _LEG_SECONDS = 0.2
 
 

@@ -10,10 +10,12 @@ import xarray as xr
 import ubusweep
 from running import data, study
 from ubusweep import WorkError
+from ubusweep.measurements.bias_statistics import BiasStatistics
 from ubusweep.simulate import Simulation
 from ubusweep.store.checkpoints import Checkpoint
 from ubusweep.sweep.clusters import Placement
 from ubusweep.sweep.clusters import placement as placements
+from ubusweep.sweep.driver import reduce_trajectories
 from ubusweep.sweep.executors import Workload, needs_workers
 from ubusweep.sweep.signals import Terminated, deferring_stops, unwinding_on_termination
 
@@ -95,6 +97,15 @@ def test_a_stopped_run_fails_no_cell_and_resumes_from_its_checkpoint(store, tmp_
     for path in (store, tmp_path / "undisturbed"):
         ubusweep.run(asked, path, workers=1)
     assert data(store) == data(tmp_path / "undisturbed")
+
+
+def test_a_replay_stops_within_a_cell(store, monkeypatch):
+    ubusweep.run(study(), store, workers=1)
+    batches = []
+    monkeypatch.setattr(BiasStatistics, "add", lambda *_: batches.append(signal.raise_signal(signal.SIGTERM)))
+    with pytest.raises(Terminated):
+        reduce_trajectories(store, None, Placement(workers=1), progress=False)
+    assert len(batches) == 1
 
 
 def test_a_signal_whose_handler_raises_nothing_stops_nothing():

@@ -52,9 +52,11 @@ def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int
 
     def lend(levels: int) -> Array:
         held[0] = None  # so that the next result can reuse memory that is in the cache
-        result = contiguous(grad(x), double)
+        result = contiguous(given := grad(x), double)
         if result.shape != shape:
-            raise ValueError(f"grad gave shape {result.shape} for x of shape {shape}")
+            raise ValueError(
+                f"grad gave a {type(given).__name__} of shape {np.shape(given)} for x of shape {shape}"
+            )
         held[0] = result
         return result
 

@@ -30,7 +30,7 @@ def _rows_of(dataset: xr.Dataset, like: str) -> list[dict[str, Any]]:
     """A row for each value of the variable `like`, with every variable that has no other dimension."""
     dimensions = dataset[like].dims
     frame = dataset.drop_dims(set(dataset.dims) - set(dimensions)).to_dataframe(dimensions)
-    return list(frame.reset_index().to_dict("records"))
+    return list(frame.sort_index(axis="columns").reset_index().to_dict("records"))
 
 
 def results_data(groups: Groups, kind: str) -> dict[str, Any]:

@@ -34,8 +34,8 @@ class InDriver:
         return rows
 
     def _replay(self, point: Point, seed: int) -> Array:
-        with deferring_stops():
-            return self._job.replay(point, seed)
+        with deferring_stops() as stopped:
+            return self._job.replay(point, seed, stopped)
 
 
 def _by_dimension(tasks: list[Task]) -> list[Task]:

@@ -13,8 +13,8 @@ from ubusweep.study.cells import Point
 from ubusweep.study.problem import Problem
 from ubusweep.study.resolve import resolve
 from ubusweep.study.spec import Study
-from ubusweep.sweep.blas import one_blas_thread
 from ubusweep.sweep.footprint import peak_memory, require_buildable
+from ubusweep.threads import one_blas_thread
 
 Problems = dict[int, Problem]
 

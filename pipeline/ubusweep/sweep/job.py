@@ -24,8 +24,8 @@ from ubusweep.store.root import Store, writing
 from ubusweep.study.cells import Point, Tile
 from ubusweep.study.resolve import resolve
 from ubusweep.study.spec import Study
-from ubusweep.sweep.blas import one_blas_thread
 from ubusweep.targets import Target
+from ubusweep.threads import one_blas_thread
 
 
 def _resumed(start: Callable[[], Simulation], checkpoint: Checkpoint) -> Simulation:
@@ -123,6 +123,6 @@ class Job:
                 for tile in tiles
             }
 
-    def replay(self, point: Point, seed: int) -> Array:
+    def replay(self, point: Point, seed: int, abandoned: Callable[[], bool] = bool) -> Array:
         with one_blas_thread():
-            return replay(Cells(self.store, point.d), self._build(point.d)[0], point, seed)
+            return replay(Cells(self.store, point.d), self._build(point.d)[0], point, seed, abandoned)

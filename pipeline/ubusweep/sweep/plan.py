@@ -15,11 +15,11 @@ from ubusweep.store.cells import State, wanted_cells
 from ubusweep.store.root import PathLike, Store
 from ubusweep.study.cells import Point
 from ubusweep.study.spec import Study
-from ubusweep.sweep.blas import one_blas_thread
 from ubusweep.sweep.calibration import calibrate, interpolate, memory_growth, sample_dimensions
 from ubusweep.sweep.footprint import PROCESS_BYTES, Storage, total_storage
 from ubusweep.sweep.intent import intend
 from ubusweep.sweep.tiles import dimensions_of, reduction_weights
+from ubusweep.threads import one_blas_thread
 
 _SECONDS_PER_FILE, _SECONDS_PER_BYTE = 1e-4, 1e-9  # a local disk
 _START_SECONDS = 1.5  # a process loads its libraries

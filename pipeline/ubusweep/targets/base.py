@@ -8,11 +8,11 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import Field, model_validator
-from threadpoolctl import threadpool_limits
 
 from ubusweep.kernels.projections import Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Record
+from ubusweep.threads import one_blas_thread
 
 MAX_DIMENSION = 10**8
 SEEDS_PER_TILE = 8
@@ -91,7 +91,7 @@ class Target(Record):
 
         # A start that is symmetric, as zero is for a network, could hold the search on a saddle.
         start = 1e-3 * np.random.default_rng(0).standard_normal(self.d)
-        with threadpool_limits(1):  # the bits of a threaded sum depend on the number of threads
+        with one_blas_thread():
             near = minimize(self._value_and_gradient, start, jac=True, method="L-BFGS-B", tol=1e-13).x
             # Rounding in f stops that at half the digits. The gradient alone gives the rest.
             L = self.constants["L"].value

@@ -3,10 +3,10 @@
 import math
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from ubusweep.kernels.lanes import padded_length
 from ubusweep.metrics import Array
+from ubusweep.threads import one_blas_thread
 
 
 def unit_directions(count: int, d: int, rng: np.random.Generator) -> Array:
@@ -26,7 +26,7 @@ def squared_norm_bound(table: Array, count: int) -> float:
     from scipy.linalg import eigvalsh
 
     d = table.shape[1]
-    with threadpool_limits(1):
+    with one_blas_thread():
         (largest,) = eigvalsh((table.T @ table).T, subset_by_index=(d - 1, d - 1), overwrite_a=True)
     # Rounding up hides the last bits, which depend on the processor.
     return max((1 + math.sqrt(count / d)) ** 2, math.ceil(largest * 1024) / 1024)

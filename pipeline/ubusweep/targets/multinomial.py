@@ -8,7 +8,6 @@ from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BeforeValidator, StrictInt
-from threadpoolctl import threadpool_limits
 
 from ubusweep.kernels.lanes import padded, padded_length
 from ubusweep.kernels.projections import SOFTMAX, Projected
@@ -18,6 +17,7 @@ from ubusweep.targets.base import BoundedTarget, Constant, proved_constants
 from ubusweep.targets.columns import Layout
 from ubusweep.targets.dataset import DIGITS, Dataset, read_dataset
 from ubusweep.targets.tabulated import ProjectedTarget
+from ubusweep.threads import one_blas_thread
 
 PathText = Annotated[str, BeforeValidator(lambda value: str(value) if isinstance(value, Path) else value)]
 Names = Annotated[
@@ -67,7 +67,7 @@ class Multinomial(ProjectedTarget, BoundedTarget):
         columns = self.dataset.rescaled()
         shape = (self.d // self.dataset.classes - 1, columns.shape[1])
         mixtures = np.random.default_rng(self.seed).standard_normal(shape)
-        with threadpool_limits(1):
+        with one_blas_thread():
             q, r = np.linalg.qr(np.column_stack([np.ones(len(columns)), columns @ mixtures.T]))
         return padded(q * np.copysign(math.sqrt(2 * (self.L - self.m)), np.diag(r)))
 

@@ -1,4 +1,4 @@
-"""Features for any target, from its gradient alone. They cost a few gradients a draw, and O(d) besides.
+"""Features for any target, from its gradient alone. A state costs eight gradients, and O(d) besides.
 
 Here y = x - mode, g = ∇f, H is its derivative, and z is a fixed velocity whose coordinates are ±√c. The last
 features are f a short flight away, which see a sharp bend that derivatives at x pass by.
@@ -21,7 +21,7 @@ _POTENTIALS = [G, AHEAD, BEHIND, ASIDE]  # the rest: f at the points where those
 _CORE = len(_INNER_PRODUCTS) + 1
 # A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
-_SIMPSON_EVERY = 8  # draws; on sharp targets this moved no estimate or error by 1e-4 of itself
+_SIMPSON_EVERY = 8  # draws; on sharp targets this moved no estimate by a tenth of its standard error
 
 
 def _mixing(flight: float) -> Array:
@@ -98,7 +98,7 @@ class GeneralFeatures(Features):
         """Only differences in f matter, on the short way between two coupled states: (potential, seed).
 
         `ends` sums the slopes at both. The trapezoid rule is nearly exact, so Simpson's correction to it is
-        taken at the `checked` samples only, and scaled up. That leaves no bias.
+        taken at the `checked` samples only, and scaled up.
         """
         dv, dx = one - other
         ways = np.array([dx, dx + self._flight * dv, dx - self._flight * dv, dx])

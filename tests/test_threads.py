@@ -5,7 +5,7 @@ import sys
 
 def test_the_limit_covers_a_blas_that_is_first_used_inside_it():
     code = (
-        "from ubusweep.sweep.blas import one_blas_thread\n"
+        "from ubusweep.threads import one_blas_thread\n"
         "from threadpoolctl import threadpool_info\n"
         "before = threadpool_info()\n"
         "with one_blas_thread():\n"
