@@ -4,17 +4,17 @@ import math
 
 import numpy as np
 
-from ubusweep.kernels.lanes import padded_length
+from ubusweep.kernels.lanes import aligned_zeros, padded_length
 from ubusweep.metrics import Array
 from ubusweep.threads import one_blas_thread
 
 
 def unit_directions(count: int, d: int, rng: np.random.Generator) -> Array:
     """Independent rows, uniform on the sphere, and then `padded` in place: there is never a second copy."""
-    table = np.zeros((padded_length(count), d))
+    table = aligned_zeros((padded_length(count), d))
     directions = rng.standard_normal(out=table[:count])
     directions /= np.sqrt(np.einsum("ij,ij->i", directions, directions))[:, None]
-    return table
+    return np.asarray(table)
 
 
 def squared_norm_bound(table: Array, count: int) -> float:
