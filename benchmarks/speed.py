@@ -28,6 +28,17 @@ from ubusweep.kernels.compiling import processor
 from ubusweep.targets import Gaussian, Product, Python
 
 SCHEMES = "ubu", "bub", "baoab", "obabo", "aboba", "ee"
+SAMPLES = (  # d, chains and steps
+    (2, 1, 200_000),
+    (2, 1, 2_000_000),
+    (7, 3, 200_000),
+    (2, 64, 150_000),
+    (10, 3000, 600),
+    (100, 1, 200_000),
+    (1024, 16, 1200),
+    (30_000, 1, 600),
+    (1_000_000, 1, 200),
+)
 
 
 def sample_seconds(target, chains, steps, scheme="ubu"):
@@ -38,17 +49,8 @@ def sampling():
     """`sample`: ns for a coordinate-step of UBU, and how many times as fast as tuned JAX each scheme is."""
     rows = []
     for family in (Gaussian, Product):
-        for d, chains in (
-            (2, 1),
-            (7, 3),
-            (2, 64),
-            (10, 3000),
-            (100, 1),
-            (1024, 16),
-            (30_000, 1),
-            (1_000_000, 1),
-        ):
-            target, steps = family(d=d), max(200, min(200_000, 20_000_000 // (d * chains)))
+        for d, chains, steps in SAMPLES:
+            target = family(d=d)
             ours = [sample_seconds(target, chains, steps, scheme) for scheme in SCHEMES]
             theirs = [
                 jax_steps.step_seconds(target, scheme, chains, min(steps, 20 + 10**7 // d))
@@ -56,9 +58,14 @@ def sampling():
             ]
             times = (f"{seconds[0] / d / chains * 1e9:.2f}" for seconds in (ours, theirs))
             rows.append(
-                [family.kind, f"{d:,}", f"{chains:,}", *times, *(f"{r:.1f}" for r in np.divide(theirs, ours))]
+                [
+                    family.kind,
+                    *(f"{n:,}" for n in (d, chains, steps)),
+                    *times,
+                    *(f"{r:.1f}" for r in np.divide(theirs, ours)),
+                ]
             )
-    return markdown(["Target", "d", "Chains", "ubusweep", "JAX", *SCHEMES], rows)
+    return markdown(["Target", "d", "Chains", "Steps", "ubusweep", "JAX", *SCHEMES], rows)
 
 
 def others():

@@ -76,8 +76,9 @@ def sample(
         _fill(Kept(drawn, states), target, coupling, point.stream(request.seed))
 
     attrs = {"scheme": point.scheme, "h": point.h, "gamma": request.gamma, "c": c, "seed": request.seed}
-    filled = {"x": states[1], "v": states[0], "step": drawn, "time": drawn * point.h}
-    dataset = _blank(chains, count, d).copy(data=filled).set_coords(["step", "time"])
+    dataset = _blank(chains, count, d).copy()
+    for name, values in {"x": states[1], "v": states[0], "step": drawn, "time": drawn * point.h}.items():
+        dataset.variables[name].data = values
     dataset.attrs = attrs | {"gradient_evaluations": steps * level.gradients_per_step}
     return dataset
 
@@ -106,4 +107,4 @@ def _blank(chains: int, count: int, d: int) -> xr.Dataset:
     """Filling a copy takes a third of the time of building a dataset. This one holds no memory."""
     states = ("chain", "draw", "coord"), np.broadcast_to(0.0, (chains, count, d))
     draws = "draw", np.broadcast_to(0.0, count)
-    return xr.Dataset({"x": states, "v": states, "step": draws, "time": draws})
+    return xr.Dataset({"x": states, "v": states}, {"step": draws, "time": draws})

@@ -13,6 +13,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 
 from ubusweep.errors import InputError
 
@@ -31,7 +32,7 @@ class Scheme:
         word = "e" if self.name == "ee" else self.name
         return tuple((letter, Fraction(1, word.count(letter))) for letter in word)
 
-    @property
+    @cached_property
     def gradients_per_step(self) -> int:
         """Kicks with no change of position between them, also across steps, share one gradient."""
         if self.name == "ee":

@@ -51,8 +51,9 @@ def period_steps(coupling: Coupling) -> int:
 
 def state_rows(coupling: Coupling) -> list[int]:
     """Each level's row in the state. Busy levels come first, so one call takes all that need a gradient."""
-    order = np.argsort([-level.gradients_per_step for level in coupling.levels], kind="stable")
-    return list(np.argsort(order).tolist())
+    levels = range(len(coupling.levels))
+    order = sorted(levels, key=lambda level: -coupling.levels[level].gradients_per_step)
+    return [order.index(level) for level in levels]
 
 
 def advance(coupling: Coupling, steps: int, draw: bool = False) -> list[tuple[Piece, int]]:
@@ -94,7 +95,7 @@ def assemble(coupling: Coupling, pieces: Sequence[tuple[Piece, int]], repeats: i
     distinct = tuple(dict.fromkeys(piece for piece, count in pieces if count))
     tables, spans = _tables(coupling, distinct)
     segments = np.array([(*spans[piece], count) for piece, count in pieces if count], np.int64)
-    return tables._replace(segments=np.tile(segments.reshape(-1, 3), (repeats, 1)))
+    return tables._replace(segments=segments[None].repeat(repeats, axis=0).reshape(-1, 3))
 
 
 @dataclass
