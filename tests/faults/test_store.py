@@ -186,6 +186,19 @@ def test_a_later_array_shares_out_only_what_is_missing(store):
         assert ubusweep.status(store).missing == 1 - part
 
 
+def test_a_data_file_edited_during_a_run_finishes_no_cell(store, tmp_path):
+    (file := tmp_path / "data.csv").write_text("a,label\n1,x\n2,x\n3,y\n5,y\n")
+    asked = study([4], [0.5], 2, {"kind": "multinomial", "data": str(file)})
+    prepare_store(asked, store)
+    job = Job(Store.open(store), asked)
+    tiles = list(tiles_of(job.store, asked, wanted_cells(job.store)))
+    file.write_text("a,label\n1,x\n7,x\n3,y\n50,y\n")
+    job.run(tiles)
+    counts = ubusweep.status(store)
+    assert (counts.done, counts.failed) == (0, 2)
+    assert all("holds another study: [target] data" in text for text in counts.failures.values())
+
+
 @pytest.mark.parametrize("fault", ["truncated", "foreign", "stale"])
 def test_a_bad_checkpoint_changes_no_bit(store, tmp_path, monkeypatch, fault):
     asked = study([2], [0.5], 2)

@@ -18,7 +18,7 @@ from ubusweep.simulate import Simulation
 from ubusweep.stability import stability_test
 from ubusweep.store.cells import Cells
 from ubusweep.store.checkpoints import INTERVAL, Checkpoint
-from ubusweep.store.extending import check_problem
+from ubusweep.store.extending import check_problem, check_study
 from ubusweep.store.provenance import register_environment
 from ubusweep.store.root import Store, writing
 from ubusweep.study.cells import Point, Tile
@@ -60,9 +60,11 @@ class Job:
         return own["built"]
 
     def _checked_target(self, d: int) -> tuple[Target, Any]:
+        """A file that it reads may have changed since the run began."""
         assert self.study is not None
         target = self.study.build_target(d)
-        if not self.store.problems[d].separable:  # a file that it reads may have changed since the run began
+        check_study(self.store, self.store.study | {"target": target.identity()})
+        if self.store.problems[d].probe:
             check_problem(self.store, resolve(self.study, target))
         return target, stability_test(target)
 
