@@ -8,9 +8,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import get_cython_function_address, intrinsic
 
+from ubusweep.kernels.calls import NUMBERS
+
 PLAIN, TRANSPOSED = ord("N"), ord("T")
-_NUMBERS, _COUNT = types.CPointer(types.float64), types.int32
-_MATRIX = types.Tuple((_NUMBERS, types.intp, _COUNT))
+_COUNT = types.int32
+_MATRIX = types.Tuple((NUMBERS, types.intp, _COUNT))
 
 
 @cache

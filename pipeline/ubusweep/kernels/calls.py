@@ -6,8 +6,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-_NUMBERS = types.CPointer(types.float64)
-C_SIGNATURE = types.intp(types.intp, _NUMBERS, _NUMBERS, types.intp, types.intp, types.intp)
+NUMBERS = types.CPointer(types.float64)
+C_SIGNATURE = types.intp(types.intp, NUMBERS, NUMBERS, types.intp, types.intp, types.intp)
 
 
 @intrinsic
@@ -44,6 +44,6 @@ def numbers_of(typer: Any, identity: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         place = builder.add(values[0], values[0].type(object.__basicsize__))
-        return builder.load(builder.inttoptr(place, context.get_value_type(_NUMBERS).as_pointer()))
+        return builder.load(builder.inttoptr(place, context.get_value_type(NUMBERS).as_pointer()))
 
-    return _NUMBERS(identity), emit
+    return NUMBERS(identity), emit

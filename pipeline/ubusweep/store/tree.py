@@ -1,12 +1,11 @@
 """A store at a path or URL, as a tree."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import xarray as xr
 
 from ubusweep.errors import InputError
-from ubusweep.store.results import open_root, read_group
+from ubusweep.store.results import Groups, open_root, read_group
 from ubusweep.store.root import PathLike, Store, check_format, is_url
 
 
@@ -32,7 +31,7 @@ def _trajectories(states: xr.Dataset) -> xr.Dataset:
     return states.chunk(chunks).assign_coords(time=states.time)
 
 
-def read_tree(location: PathLike, reduced: Mapping[str, xr.Dataset]) -> xr.DataTree:
+def read_tree(location: PathLike, reduced: Groups) -> xr.DataTree:
     """The store, with sorted axes and trajectories as Dask arrays. The `reduced` groups are given."""
     root = open_root(location)
     groups = {"/": xr.Dataset(attrs=dict(root.attrs)), **reduced}
