@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import ubusweep
+from models import model
 from ubusweep import InputError, theory
-from ubusweep.targets import Gaussian, Product
+from ubusweep.targets import Gaussian, Product, Python
 
 
 def test_the_last_draw_is_the_final_state_of_evenly_spaced_ones():
@@ -25,26 +26,38 @@ def test_editing_one_result_leaves_the_next_alone():
     assert ubusweep.sample(Gaussian(d=3), 0.25, 9).identical(before)
 
 
+@pytest.mark.parametrize(
+    "target",
+    [Product(d=3, shift=1), Product(d=517, shift=1), Python(d=517, factory=model(mode=0)["factory"])],
+    ids=["own generators", "shared ones", "in strips"],
+)
 @given(st.integers(1, 70), st.integers(1, 80), st.sampled_from(["ubu", "baoab", "ee", "bub", "obabo"]))
-def test_thinning_stopping_and_other_chains_leave_the_path_alone(steps, keep, scheme):
-    whole = ubusweep.sample(Product(d=3, shift=1), 0.3, 70, chains=3, keep="all", scheme=scheme)
-    part = ubusweep.sample(Product(d=3, shift=1), 0.3, steps, chains=2, keep=keep, scheme=scheme)
+def test_thinning_stopping_and_other_chains_leave_the_path_alone(target, steps, keep, scheme):
+    whole = ubusweep.sample(target, 0.3, 70, chains=3, keep="all", scheme=scheme)
+    part = ubusweep.sample(target, 0.3, steps, chains=2, keep=keep, scheme=scheme)
     assert part.equals(whole.isel(chain=[0, 1], draw=part.step.values - 1))
 
 
-def test_slabs_of_coordinates_leave_the_path_alone():
-    few, many = (ubusweep.sample(Gaussian(d=9000), 0.3, 40, chains=chains, keep=3) for chains in (1, 5))
-    assert few.equals(many.isel(chain=[0]))
-    assert len(np.unique(many.x)) == many.x.size
+@pytest.mark.parametrize(("d", "chains"), [(7, 5000), (9000, 5), (40_000, 2)])
+@pytest.mark.parametrize("keep", [1, 3])
+def test_slabs_of_coordinates_leave_the_path_alone(d, chains, keep):
+    """A user's model is run whole."""
+    built_in = Gaussian(d=d)
+    own = Python(d=d, factory=model(L=10, grad=built_in.grad, mode=0)["factory"])
+    in_slabs, whole = (ubusweep.sample(target, 0.3, 40, chains, keep=keep) for target in (built_in, own))
+    assert in_slabs.equals(whole)
+    assert len(np.unique(whole.x)) == whole.x.size
 
 
+@pytest.mark.parametrize("chains", [1, 100], ids=["shared generators", "own ones"])
 @pytest.mark.parametrize("scheme", ["ubu", "baoab", "bub", "ee", "obabo"])
-def test_successive_draws_are_exact_steps_with_independent_noise(scheme):
+def test_successive_draws_are_exact_steps_with_independent_noise(scheme, chains):
     """Draws inside a period are filled in afterwards, so their joint law is the thing to check."""
     d, steps = 40_000, 36
-    ds = ubusweep.sample(Gaussian(d=d, m=5, L=5), 0.7, steps, keep="all", scheme=scheme)
+    ds = ubusweep.sample(Gaussian(d=d // chains, m=5, L=5), 0.7, steps, chains, keep="all", scheme=scheme)
     (matrix,), (noise,) = theory.step_map(scheme, [5], 0.7, 2, 0.2)
-    states = np.concatenate([np.zeros((1, 2, d)), np.stack([ds.v[0], ds.x[0]], axis=1)])
+    drawn = ds[["v", "x"]].to_dataarray().transpose("draw", ...).values.reshape(steps, 2, d)
+    states = np.concatenate([np.zeros((1, 2, d)), drawn])
     values, vectors = np.linalg.eigh(noise)
     live = values > 1e-12
     residuals = vectors.T @ (states[1:] - matrix @ states[:-1])

@@ -12,7 +12,7 @@ from pydantic import Field
 from ubusweep.chains import start_chains
 from ubusweep.errors import InputError, WorkError
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import assemble, in_portions, observe
+from ubusweep.kernels.program import in_portions, observe
 from ubusweep.kernels.staggered import PORTION_LANES, Kept
 from ubusweep.records import Count, Positive, Record, Whole
 from ubusweep.schemes import Level, parse_scheme
@@ -26,6 +26,7 @@ from ubusweep.theory.checks import require_positive
 from ubusweep.threads import one_blas_thread
 
 _SLAB_LANES = 2**14
+_SHARED_FROM = 512  # from this d, a generator for each coordinate would crowd the state out of the caches
 _SURELY_FITS = 2**20  # bytes; asking the system takes as long as a short run
 
 
@@ -69,7 +70,7 @@ def sample(
     size = 16 * chains * count * d
     if size > _SURELY_FITS and size > psutil.virtual_memory().available:
         raise InputError(f"{count:,} states of {chains:,} chains do not fit in memory: lower keep")
-    states = np.empty((2, chains, count, d))
+    states = np.empty((2, count, chains * d))
     drawn = np.arange(steps - steps // count * (count - 1), steps + 1, steps // count)
     # Finding the libraries to limit takes longer than a short run that uses none.
     with one_blas_thread() if isinstance(target, ProjectedTarget) else nullcontext():
@@ -77,29 +78,30 @@ def sample(
 
     attrs = {"scheme": point.scheme, "h": point.h, "gamma": request.gamma, "c": c, "seed": request.seed}
     dataset = _blank(chains, count, d).copy()
-    for name, values in {"x": states[1], "v": states[0], "step": drawn, "time": drawn * point.h}.items():
+    v, x = states.reshape(2, count, chains, d).swapaxes(1, 2)
+    for name, values in {"x": x, "v": v, "step": drawn, "time": drawn * point.h}.items():
         dataset.variables[name].data = values
     dataset.attrs = attrs | {"gradient_evaluations": steps * level.gradients_per_step}
     return dataset
 
 
 def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None:
-    (drawn, states), scheme = kept, coupling.levels[0].scheme.name
-    _, chains, _, d = states.shape
+    """The chains are run as one, on that many copies of the target."""
+    (drawn, states), scheme, lanes = kept, coupling.levels[0].scheme.name, kept.states.shape[2]
     pieces = cache(lambda taken: observe(coupling, drawn[drawn.searchsorted(taken, "right") :] - taken))
-    width = max(1, _SLAB_LANES // chains) if isinstance(target, SeparableTarget) else d
-    for start in range(0, d, width):
-        coordinates = range(start, min(start + width, d))
-        ensemble = start_chains(target, coupling, [stream], chains, coordinates)
+    width = _SLAB_LANES if isinstance(target, SeparableTarget) else lanes
+    for start in range(0, lanes, width):
+        coordinates = range(start, min(start + width, lanes))
+        ensemble = start_chains(target, coupling, [stream], 1, coordinates, shared=target.d >= _SHARED_FROM)
         taken = run_ahead(target, ensemble, kept) if isinstance(target, SeparableTarget) else 0
         done = int(drawn.searchsorted(taken, "right"))
         for portion in in_portions(pieces(taken), max(1, PORTION_LANES // ensemble.pitch)):
             made = sum(len(piece.draws) * repeats for piece, repeats in portion)
-            ensemble.run(assemble(coupling, portion), draws := ensemble.new_draws(made))
+            ensemble.run(ensemble.assemble(portion), draws := ensemble.new_draws(made))
             if not ensemble.bounded():
                 raise WorkError(f"the chains diverged: {scheme} is unstable at h = {coupling.h:g}")
-            fresh = ensemble.unflatten(draws)[:, 0, :, 0].swapaxes(1, 2)
-            states[:, :, done : done + made, start : coordinates.stop], done = fresh, done + made
+            states[:, done : done + made, start : coordinates.stop] = draws[:, 0, :, : ensemble.lanes]
+            done += made
 
 
 @lru_cache(maxsize=64)

@@ -42,7 +42,7 @@ def run_ahead(target: SeparableTarget, chains: Ensemble, kept: Kept) -> int:
     periods, done, stake = (int(kept.steps[-1]) - 1) // whole, 0, _STAKE
     draws = len(kept.steps)
     plain = _cost(lanes, periods, draws) + _LISTING * draws
-    if 2 * chains.shape[1] * target.d > _MAX_LANES or plain < _SETTING_UP:
+    if 2 * kept.states.shape[2] > _MAX_LANES or plain < _SETTING_UP:
         return 0
     warm_up = math.ceil(min(_merging_time(target, chains.coupling) / chains.coupling.h / whole, periods))
     while (left := periods - done) > warm_up:
@@ -85,7 +85,7 @@ def run_split(target: SeparableTarget, chains: Ensemble, split: Split, step: int
     words[0] = chains.words[:4]
     space_streams(words, 2 * int(np.count_nonzero((code == NOISE) & (stream == 0))) * split.length)
 
-    stretches = start_chains(target, coupling, [bytes(16)] * len(words), chains.shape[1], range(target.d))
+    stretches = start_chains(target, coupling, [bytes(16)] * len(words), 1, range(chains.lanes))
     streams, state = stretches.unflatten(stretches.words[:4]), stretches.unflatten(stretches.state)
     streams[...] = chains.unflatten(words)[:, :, 0].swapaxes(0, 1)
     state[:, :, :1] = chains.unflatten(chains.state)

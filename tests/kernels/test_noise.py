@@ -8,7 +8,7 @@ from kernels.streams import next_normals
 from ubusweep.chains import start_chains
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.lanes import WIDTH, load, row, store
-from ubusweep.kernels.noise import load_state, normal_pair, seed_streams, store_state, xoshiro
+from ubusweep.kernels.noise import SHARING, load_state, normal_pair, seed_streams, store_state, xoshiro
 from ubusweep.schemes import UBU, Level
 from ubusweep.study.cells import Point
 from ubusweep.targets import Gaussian
@@ -78,11 +78,12 @@ def test_normals_are_box_muller_to_float32_from_the_centre_to_the_last_tail():
     assert radius.max() > 6.6
 
 
-@pytest.fixture(scope="module")
-def normals():
+@pytest.fixture(scope="module", params=[False, True], ids=["own", "shared"])
+def normals(request):
     """(step, seed, chain, coordinate), from neighbouring identities."""
     streams = [Point("ubu", 1024, 0.25).stream(seed) for seed in range(16)]
-    ensemble = start_chains(Gaussian(d=1024), Coupling((Level(UBU),), 0.25, 2, 0.1), streams, 8, range(1024))
+    coupling = Coupling((Level(UBU),), 0.25, 2, 0.1)
+    ensemble = start_chains(Gaussian(d=1024), coupling, streams, 8, range(1024), shared=request.param)
     return next_normals(ensemble, 64).reshape(64, *ensemble.shape)
 
 
@@ -101,7 +102,7 @@ def test_tails(normals, limit):
 @pytest.mark.parametrize("axis", range(4), ids=["steps", "seeds", "chains", "coordinates"])
 def test_independence(normals, axis):
     for z in (normals, (normals**2 - 1) / np.sqrt(2)):
-        for lag in (1, 2, 3):
+        for lag in (1, 2, 3, *[WIDTH, 2 * WIDTH, SHARING] * (axis == 3)):
             assert abs(np.mean(z * np.roll(z, lag, axis))) < 4.5 / np.sqrt(z.size)
 
 

@@ -8,7 +8,7 @@ from ubusweep import theory
 from ubusweep.chains import start_chains
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import advance, assemble
+from ubusweep.kernels.program import advance, assemble, observe
 from ubusweep.kernels.stages import plan_period
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.schemes import UBU, Level, Scheme
@@ -76,9 +76,9 @@ def textbook_step(word, v, x, t, h, grad, path):
     return v, x
 
 
-def check_path_by_path(levels, target, steps, h=0.4):
+def check_path_by_path(levels, target, steps, h=0.4, shared=False):
     coupling, random = Coupling(levels, h, GAMMA, C), np.random.default_rng(0)
-    ensemble = start_chains(target, coupling, [bytes(16)], 1, range(target.d))
+    ensemble = start_chains(target, coupling, [bytes(16)], 1, range(target.d), shared)
     start = random.standard_normal((2, target.d))
     ensemble.place(*start)
     # Any path that agrees with the normals drawn must give the same chains; the rest of it is free.
@@ -88,7 +88,7 @@ def check_path_by_path(levels, target, steps, h=0.4):
     edges = [0, *((step + float(end)) * h for step in range(steps) for _, end in coupling.intervals)]
     path = Path(np.array(edges), normals)
     draws = ensemble.new_draws(1)
-    ensemble.run(assemble(coupling, advance(coupling, steps, draw=True)), draws)
+    ensemble.run(ensemble.assemble(advance(coupling, steps, draw=True)), draws)
     for index, level in enumerate(levels):
         state, dt = start, h / level.substeps
         for step in range(steps * level.substeps):
@@ -105,6 +105,19 @@ def check_path_by_path(levels, target, steps, h=0.4):
 def test_ubu_and_its_references_follow_the_papers_equations(target, steps):
     check_path_by_path(Ladder(UBU, 4).levels, target, steps)
     check_path_by_path((Level(UBU),), target, steps)
+
+
+@pytest.mark.parametrize("target", [Product(d=1301, shift=1), Ridge(d=530)], ids=repr)
+@pytest.mark.parametrize("levels", [(Level(UBU),), (Level(Scheme("obabo")),), Ladder(UBU, 2).levels])
+def test_lanes_that_share_generators_follow_them_too(target, levels):
+    check_path_by_path(levels, target, 7, shared=True)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES[:6])
+def test_a_lone_chain_that_shares_generators_stores_no_noise_between_gradients(scheme):
+    coupling = Coupling((Level(Scheme(scheme)),), 0.25, GAMMA, C)
+    assert assemble(coupling, observe(coupling, np.array([41])), shared=True).fleeting
+    assert not assemble(coupling, observe(coupling, np.array([41]))).fleeting
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -107,6 +107,16 @@ def test_a_result_that_shrinks_is_refused_and_not_read():
         ubusweep.sample(target(grad=lambda x: x[:1] if len(x) == 8 else x), 0.5, 10, chains=8)
 
 
+def test_a_model_is_checked_once_but_refused_every_time():
+    shapes = []
+    own, bad = target(grad=lambda x: shapes.append(x.shape) or 1.0 * x, mode=0), target(grad=in_place)
+    for _ in range(2):
+        ubusweep.sample(own, 0.5, 3, chains=2)
+        with pytest.raises(InputError, match="must not change"):
+            ubusweep.sample(bad, 0.5, 3)
+    assert shapes == [(3, 5), (1, 5), *[(2, 5)] * 6]
+
+
 def test_the_mode_is_found_from_the_gradient_alone():
     np.testing.assert_allclose(Python(d=30, factory=dense_gaussian).mode, 3, atol=1e-5)
 

@@ -70,8 +70,10 @@ class ArrayGradient:
     before the next call, so the loop reads it where it lies.
     """
 
-    def __init__(self, grad: Gradient, x: Array, g: Array) -> None:
+    def __init__(self, grad: Gradient, x: Array, g: Array, carried: bool) -> None:
+        """`carried` says that a program may begin with the last one's gradient."""
         self._g, self._held, self._lent = g, list[Array | None]([None]), np.zeros(1, np.intp)
+        self._carried = carried
         lends = len(x) == 1
         self._function = _lender(grad, x[0], self._held) if lends else _filler(grad, x, g)
         self.field = (
@@ -82,10 +84,10 @@ class ArrayGradient:
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
-        """Afterwards g is up to date, since a model may reuse a lent array before the loop goes on."""
+        """Afterwards a carried gradient is in g, since a model may reuse a lent array in the meantime."""
         try:
             yield
-            if self._held[0] is not None:
+            if self._carried and self._held[0] is not None:
                 self._g[0] = self._held[0]
         except CompiledFailure:
             self._function(len(self._g))  # from Python, it raises what was lost

@@ -50,8 +50,8 @@ def aligned_empty(rows: int, columns: int) -> Any:
     return raw[start : start + rows * columns].reshape(rows, columns)
 
 
-def padded_length(length: int) -> int:
-    return -(-length // WIDTH) * WIDTH
+def padded_length(length: int, unit: int = WIDTH) -> int:
+    return -(-length // unit) * unit
 
 
 def padded(table: Any) -> Any:

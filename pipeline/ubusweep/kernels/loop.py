@@ -7,10 +7,10 @@ import numpy as np
 from ubusweep.kernels.compiling import uncounted_inline, uncounted_kernel
 from ubusweep.kernels.forces import Compiled, Diagonal, Interpreted, LogCosh, Products, force, refresh, source
 from ubusweep.kernels.lanes import WIDTH, convert, fma, load, prefetch, row, store
-from ubusweep.kernels.noise import derive_streams, next_normals
+from ubusweep.kernels.noise import SHARING, derive_streams, load_state, next_normals, store_state
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, SIDE_STREAM
 
-_STRIP = 512  # lanes
+_STRIP = 2 * SHARING  # lanes
 _SIDE_KEY = 0x13198A2E03707344  # digits of π
 
 
@@ -28,7 +28,7 @@ def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes:
     decay, drift, kick_v, kick_x = coefficients[0], coefficients[1], coefficients[2], coefficients[3]
     normal_rows, weights = row(program.term_rows, first), row(program.term_weights, first)
     first_normals, first_weights = row(normals, normal_rows[0]), (weights[0], weights[1])
-    for lane in range(stop - WIDTH, start - 1, -WIDTH):
+    for lane in range(start, stop, WIDTH):
         v, x = load(v_in, lane), load(x_in, lane)
         g = force(field, x, g_in, lane)
         v, x = _add_noise(v * decay, fma(v, drift, x), first_normals, lane - origin, first_weights)
@@ -40,25 +40,58 @@ def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes:
 
 
 @uncounted_inline
+def _fetch_next_strip(rows: Any, lane: int) -> None:
+    prefetch(rows[0], lane + _STRIP)
+    prefetch(rows[1], lane + _STRIP)
+    prefetch(rows[2], lane + _STRIP)
+
+
+@uncounted_inline
+def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, in_strips: bool) -> None:
+    origin, start, stop = lanes
+    for lane in range(start, stop, WIDTH):
+        if in_strips:
+            _fetch_next_strip(upcoming, lane)
+        pair, state = next_normals(load_state(streams, pitch, lane))
+        store_state(streams, pitch, lane, state)
+        store(normals[0], lane - origin, pair[0])
+        store(normals[1], lane - origin, pair[1])
+
+
+@uncounted_inline
+def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, in_strips: bool) -> None:
+    """A last group is filled whole, so that its streams do not depend on how many lanes follow."""
+    origin, start, stop = lanes
+    for group in range(start // SHARING, -(-stop // SHARING)):
+        state = load_state(streams, pitch, group * WIDTH)
+        for lane in range(group * SHARING, (group + 1) * SHARING, 2 * WIDTH):
+            if in_strips:
+                _fetch_next_strip(upcoming, lane)
+                _fetch_next_strip(upcoming, lane + WIDTH)
+            pair, state = next_normals(state)
+            store(normals, lane - origin, pair[0])
+            store(normals, lane - origin + WIDTH, pair[1])
+        store_state(streams, pitch, group * WIDTH, state)
+
+
+@uncounted_inline
 def _work_on_lanes(
     program: Any, index: int, arrays: Any, field: Any, lanes: Any, draw: int, in_strips: bool
 ) -> None:
     """An instruction that treats each lane apart, on lanes (origin of the normals, start, stop)."""
-    (state, words, normals, records, capacity), (origin, start, stop) = arrays, lanes
-    levels, pitch, instruction = len(state) // 3, state.shape[1], row(program.instructions, index)
+    (state, words, normals, records, capacity), (_, start, stop) = arrays, lanes
+    levels, pitch, instruction = len(state) // 3, words.shape[1], row(program.instructions, index)
     code, a, b = instruction[0], instruction[1], instruction[2]
     if code == NOISE:
-        v, x, g = row(state, 0), row(state, levels), source(field, row(state, 2 * levels))[0]
-        streams, one, other = row(words, 4 * a), row(normals, b), row(normals, b + 1)
-        for lane in range(stop - WIDTH, start - 1, -WIDTH):
-            if in_strips:
-                prefetch(v, lane)
-                prefetch(x, lane)
-                prefetch(g, lane)
-            pair = next_normals(streams, pitch, lane)
-            store(one, lane - origin, pair[0])
-            store(other, lane - origin, pair[1])
+        upcoming = row(state, 0), row(state, levels), source(field, row(state, 2 * levels))[0]
+        if program.shared:
+            _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, in_strips)
+        else:
+            pair = row(normals, b), row(normals, b + 1)
+            _own_noise(row(words, 4 * a), pitch, pair, lanes, upcoming, in_strips)
     elif code == SIDE_STREAM:
+        if program.shared:
+            start, stop = start // SHARING * WIDTH, -(-stop // SHARING) * WIDTH
         derive_streams(row(words, 0), row(words, 4), pitch, _SIDE_KEY, start, stop)
     else:
         v, x, gradients = row(state, a), row(state, levels + a), source(field, row(state, 2 * levels + a))
@@ -78,8 +111,8 @@ def _work_on_lanes(
 def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, strip: int) -> None:
     """The state has v, x and ∇f of each level as rows, and the draws are (2, level, draw, lane).
 
-    A block of lanes runs the whole program. Between gradients it goes a `strip` at a time, so that making
-    noise hides the wait for memory, and backwards, to begin with what a gradient left in the cache.
+    A block of lanes runs the whole program. With a `strip` there is one block, and between gradients it goes
+    a strip at a time: making noise then hides the wait for memory, and fleeting normals stay in the cache.
     """
     state, words, normals, draws = arrays
     levels, pitch, block, capacity = len(state) // 3, state.shape[1], normals.shape[1], draws.shape[2]
@@ -100,8 +133,8 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, str
                     else:
                         while after < last and row(program.instructions, after)[0] < GRADIENT:
                             after += 1
-                        for stop in range(end, origin, -strip):
-                            part = origin, max(stop - strip, origin), stop
+                        for start in range(0, end, strip):
+                            part = start if program.fleeting else 0, start, min(start + strip, end)
                             for each in range(index, after):
                                 _work_on_lanes(program, each, rows, field, part, draw, True)
                     index = after

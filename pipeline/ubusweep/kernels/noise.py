@@ -1,4 +1,4 @@
-"""Standard normal numbers, from one xoshiro128++ stream for each coordinate of each chain.
+"""Standard normal numbers, from xoshiro128++ streams.
 
 Philox4x32-10 (Salmon et al., 2011) turns a lane's identity into its first xoshiro state (Blackman and
 Vigna, 2021), so no lane depends on which others are run. Normals are float32 and reach 6.66 deviations.
@@ -12,6 +12,8 @@ import numpy as np
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.lanes import WIDTH, convert, fma, load, reinterpret, row, sqrt, store
 
+SHARING = 256
+"""Where streams are shared, a group of this many lanes takes turns at those of its first `WIDTH`."""
 _SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 
 
@@ -80,12 +82,11 @@ def store_state(words: Any, pitch: int, lane: int, state: Any) -> None:
 
 
 @inline
-def next_normals(words: Any, pitch: int, lane: int) -> Any:
-    """Advance the streams of the lanes from that one on, and give two normals of each."""
-    first, state = xoshiro(load_state(words, pitch, lane))
+def next_normals(state: Any) -> Any:
+    """Two normals of each stream, and the next state."""
+    first, state = xoshiro(state)
     second, state = xoshiro(state)
-    store_state(words, pitch, lane, state)
-    return normal_pair(first, second)
+    return normal_pair(first, second), state
 
 
 @inline
@@ -93,6 +94,25 @@ def derive_streams(source: Any, result: Any, pitch: int, key: int, start: int, s
     """Unrelated stream states from any distinct four words a lane."""
     for lane in range(start, stop, WIDTH):
         store_state(result, pitch, lane, philox(load_state(source, pitch, lane), key, key >> 32))
+
+
+@kernel
+def name_lanes(words: Any, names: Any, chains: int, first: int, width: int, spacing: int) -> None:
+    """Write the identities of the first `WIDTH` lanes in each `spacing`.
+
+    A lane is one of `width` coordinates from `first` on, in one of the `chains` of one of the `names`.
+    """
+    for place in range(0, words.shape[1], WIDTH):
+        whole, coordinate = divmod(place // WIDTH * spacing, width)
+        name, chain = divmod(whole, chains)
+        for lane in range(place, place + WIDTH):
+            if name < len(names):
+                number = (chain << 32) + first + coordinate
+                words[0, lane], words[1, lane] = names[name, 0] ^ number, names[name, 1] ^ number >> 32
+                words[2, lane], words[3, lane] = names[name, 2], names[name, 3]
+            coordinate += 1
+            if coordinate == width:
+                coordinate, (name, chain) = 0, (name + 1, 0) if chain + 1 == chains else (name, chain + 1)
 
 
 @kernel

@@ -1,9 +1,9 @@
 """Stages as tables of instructions, which the one stepping loop carries out for any scheme."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +14,7 @@ from ubusweep.kernels.stages import Period, Stage, plan_period
 from ubusweep.metrics import Array
 
 # An instruction is (code, a, b, first term, last term):
-NOISE = 0  # fill rows b and b + 1 of the normals from stream a
+NOISE = 0  # fill rows b and b + 1 of the normals from stream a, or row b alone where lanes share streams
 SIDE_STREAM = 1  # derive stream 1 from stream 0
 STAGE = 2  # on row a of the state
 RECORD = 3  # the same, but written to level b of the current draw
@@ -34,7 +34,11 @@ class Piece(NamedTuple):
 
 
 class Program(NamedTuple):
-    """Each row of `segments` is (first instruction, last instruction, repeats)."""
+    """Each row of `segments` is (first instruction, last instruction, repeats).
+
+    It is for lanes that have their own streams, or else `shared` ones. Normals are `fleeting` if none has to
+    outlast a gradient or a draw.
+    """
 
     segments: NDArray[np.int64]
     instructions: NDArray[np.int64]
@@ -42,6 +46,8 @@ class Program(NamedTuple):
     term_rows: NDArray[np.int64]
     term_weights: Array
     normal_rows: int
+    shared: bool
+    fleeting: bool
 
 
 def period_steps(coupling: Coupling) -> int:
@@ -67,7 +73,7 @@ def observe(coupling: Coupling, draws: NDArray[np.int64]) -> list[tuple[Piece, i
     """Pieces that draw after each of those steps, from a path that does not depend on which they are."""
     whole, done = period_steps(coupling), 0
     pieces: list[tuple[Piece, int]] = []
-    for period, steps in groupby(draws.tolist(), lambda step: (step - 1) // whole):
+    for period, steps in itertools.groupby(draws.tolist(), lambda step: (step - 1) // whole):
         inner = tuple(step - period * whole for step in steps)
         if period > done:
             pieces.append((Piece(whole), period - done))
@@ -90,10 +96,12 @@ def in_portions(pieces: Sequence[tuple[Piece, int]], periods: int) -> Iterator[l
         yield portion
 
 
-def assemble(coupling: Coupling, pieces: Sequence[tuple[Piece, int]], repeats: int = 1) -> Program:
+def assemble(
+    coupling: Coupling, pieces: Sequence[tuple[Piece, int]], repeats: int = 1, shared: bool = False
+) -> Program:
     """The program that runs those pieces in turn, all of them `repeats` times over."""
     distinct = tuple(dict.fromkeys(piece for piece, count in pieces if count))
-    tables, spans = _tables(coupling, distinct)
+    tables, spans = _tables(coupling, distinct, shared)
     segments = np.array([(*spans[piece], count) for piece, count in pieces if count], np.int64)
     return tables._replace(segments=segments[None].repeat(repeats, axis=0).reshape(-1, 3))
 
@@ -115,7 +123,7 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
     def turn(stage: Stage) -> tuple[int, int]:
         return stage.step, -1 if stage.view else stage.round
 
-    for (step, number), group in groupby(sorted(period.stages, key=turn), turn):
+    for (step, number), group in itertools.groupby(sorted(period.stages, key=turn), turn):
         stages = list(group)
         if number >= 0:
             result += [_Instruction(STAGE, rows[stage.level], 0, stage) for stage in stages]
@@ -130,14 +138,15 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
 
 
 class _Assembler:
-    """Collects the tables. Normals are made in pairs just before their first use, in rows that are free."""
+    """Collects the tables. Normals are made in groups just before their first use, in rows that are free."""
 
-    def __init__(self) -> None:
+    def __init__(self, group: int) -> None:
+        self.group, self.fleeting = group, True
         self.instructions: list[tuple[int, int, int, int, int]] = []
         self.coefficients: list[tuple[float, ...]] = []
         self.term_rows: list[int] = []
         self.term_weights: list[Array] = []
-        self.normal_rows = 2
+        self.normal_rows = group
 
     def add(self, coupling: Coupling, piece: Piece) -> tuple[int, int]:
         views = any(step < piece.steps for step in piece.draws)
@@ -146,23 +155,24 @@ class _Assembler:
 
         def source(normal: int) -> tuple[int, int, int]:
             side = normal >= period.normals
-            return int(side), *divmod(normal - side * period.normals, 2)
+            return int(side), *divmod(normal - side * period.normals, self.group)
 
         sources = [[source(normal) for normal in item.normals()] for item in instructions]
-        last_use = {(stream, pair): index for index, used in enumerate(sources) for stream, pair, _ in used}
+        last_use = {(stream, group): index for index, used in enumerate(sources) for stream, group, _ in used}
         made, place = [0, 0], dict[tuple[int, int], int]()
         if views:
             self._emit(_Instruction(SIDE_STREAM))
         for index, (instruction, used) in enumerate(zip(instructions, sources, strict=True)):
-            for stream, pair, _ in used:
-                while made[stream] <= pair:
-                    busy = {row for key, row in place.items() if last_use.get(key, -1) >= index}
-                    free = min(set(range(0, 2 * len(busy) + 2, 2)) - busy)
+            place = {key: row for key, row in place.items() if last_use.get(key, -1) >= index}
+            self.fleeting &= instruction.code < GRADIENT or not place
+            for stream, group, _ in used:
+                while made[stream] <= group:
+                    free = next(row for row in itertools.count(0, self.group) if row not in place.values())
                     place[stream, made[stream]] = free
                     made[stream] += 1
-                    self.normal_rows = max(self.normal_rows, free + 2)
+                    self.normal_rows = max(self.normal_rows, free + self.group)
                     self._emit(_Instruction(NOISE, stream, free))
-            self._emit(instruction, [place[stream, pair] + half for stream, pair, half in used])
+            self._emit(instruction, [place[stream, group] + member for stream, group, member in used])
         return first, len(self.instructions)
 
     def _emit(self, instruction: _Instruction, rows: Sequence[int] = ()) -> None:
@@ -175,8 +185,10 @@ class _Assembler:
 
 
 @lru_cache(maxsize=256)
-def _tables(coupling: Coupling, pieces: tuple[Piece, ...]) -> tuple[Program, dict[Piece, tuple[int, int]]]:
-    assembler = _Assembler()
+def _tables(
+    coupling: Coupling, pieces: tuple[Piece, ...], shared: bool
+) -> tuple[Program, dict[Piece, tuple[int, int]]]:
+    assembler = _Assembler(group=1 if shared else 2)
     spans = {piece: assembler.add(coupling, piece) for piece in pieces}
     tables = Program(
         np.zeros((0, 3), np.int64),
@@ -185,5 +197,7 @@ def _tables(coupling: Coupling, pieces: tuple[Piece, ...]) -> tuple[Program, dic
         np.array(assembler.term_rows, np.int64),
         np.array(assembler.term_weights, float).reshape(-1, 2),
         assembler.normal_rows,
+        shared,
+        assembler.fleeting,
     )
     return tables, spans

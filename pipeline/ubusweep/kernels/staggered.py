@@ -19,7 +19,7 @@ _VIEWED_LANES = 2**13  # the same, of periods with draws, for these to stay in t
 
 
 class Kept(NamedTuple):
-    """Evenly spaced steps, and room for the states after them, as (v or x, chain, draw, coordinate)."""
+    """Evenly spaced steps, and room for the states after them, as (v or x, draw, lane of one stream)."""
 
     steps: NDArray[np.int64]
     states: Array
@@ -48,16 +48,14 @@ def _choose_views(steps: Any, starts: Any, whole: int, periods: int) -> Any:
 
 @kernel
 def _collect(steps: Any, states: Any, starts: Any, whole: int, before: Any, draws: Any) -> None:
-    _, chains, _, d = states.shape
+    lanes = states.shape[2]
     for stream, start in enumerate(starts):
         for draw in _within(steps, start, (len(before) - 1) * whole):
             period, inner = divmod(steps[draw] - 1 - start, whole)
             slot = min(before[period] + inner, before[period + 1] - 1)
-            for chain in range(chains):
-                for coordinate in range(d):
-                    lane = (stream * chains + chain) * d + coordinate
-                    states[0, chain, draw, coordinate] = draws[0, 0, slot, lane]
-                    states[1, chain, draw, coordinate] = draws[1, 0, slot, lane]
+            for lane in range(lanes):
+                states[0, draw, lane] = draws[0, 0, slot, stream * lanes + lane]
+                states[1, draw, lane] = draws[1, 0, slot, stream * lanes + lane]
 
 
 def run_staggered(ensemble: Ensemble, periods: int, starts: NDArray[np.int64], kept: Kept) -> bool:

@@ -10,10 +10,10 @@ from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.forces import Products, SeparableForce
 from ubusweep.kernels.gradients import ArrayGradient
-from ubusweep.kernels.lanes import aligned_zeros, padded_length
+from ubusweep.kernels.lanes import WIDTH, aligned_zeros, padded_length
 from ubusweep.kernels.loop import LOOPS
-from ubusweep.kernels.noise import seed_streams
-from ubusweep.kernels.program import GRADIENT, Program, assemble, state_rows
+from ubusweep.kernels.noise import SHARING, name_lanes, seed_streams
+from ubusweep.kernels.program import GRADIENT, Piece, Program, assemble, state_rows
 from ubusweep.kernels.projections import Projected
 from ubusweep.metrics import Array
 
@@ -33,37 +33,45 @@ class Ensemble:
         streams: Sequence[bytes],
         chains: int,
         coordinates: range,
+        d: int | None = None,
+        shared: bool = False,
     ) -> None:
-        """Each stream is 16 bytes that name a sequence of random numbers."""
-        self.coupling = coupling
+        """Each stream is 16 bytes that name a sequence of random numbers.
+
+        A gradient on whole states takes `d` coordinates at a time, by default all. Each lane has a generator
+        of its own, unless they are `shared`.
+        """
+        self.coupling, self.shared, d = coupling, shared, d or len(coordinates)
         self.shape = len(streams), chains, len(coordinates)
         self.lanes = len(streams) * chains * len(coordinates)
         self._padded = padded_length(self.lanes)
         self._rows = state_rows(coupling)
+        self._group = SHARING if shared else WIDTH
         separable = isinstance(gradient, SeparableForce)
-        self._block = (
-            min(padded_length(_BLOCK // len(self._rows)), self._padded) if separable else self._padded
-        )
+        block = min(_BLOCK // len(self._rows), self.lanes) if separable else self.lanes
+        self._block = padded_length(block, self._group)
         # Rows a power of two apart would all fall in the same sets of the cache.
         self.pitch = self._padded + _STAGGER * (separable and self._padded % 256 == 0)
         self.state = aligned_zeros((3, len(self._rows), self.pitch))
         self.words = self._seed(streams, coordinates)
         self._normals = np.zeros((0, self._block), np.float32)
+        # Some schemes open a step with the gradient that closed the last one.
+        self._carries_gradient = not separable and any(
+            level.scheme.name.strip("o").endswith("b") for level in coupling.levels
+        )
         self._field: Any = gradient
         self._in_use: Callable[[], AbstractContextManager[None]] = nullcontext
         if isinstance(gradient, Projected):
-            self._field = Products(gradient, dgemm_address(), len(streams) * chains)
+            self._field = Products(gradient, dgemm_address(), self.lanes // d)
         elif not isinstance(gradient, SeparableForce):
-            _, x, g = self.state[..., : self.lanes].reshape(3, len(self._rows), -1, len(coordinates))
-            bound = ArrayGradient(gradient, x, g)
+            _, x, g = self.state[..., : self.lanes].reshape(3, len(self._rows), -1, d)
+            bound = ArrayGradient(gradient, x, g, self._carries_gradient)
             self._field, self._in_use = bound.field, bound.in_use
 
     def _seed(self, streams: Sequence[bytes], coordinates: range) -> Any:
-        words = aligned_zeros((8, self.pitch), np.uint32)
-        identity = self.unflatten(words[:4])
-        identity[...] = np.frombuffer(b"".join(streams), "<u4").reshape(-1, 4).T[..., None, None]
-        identity[0] ^= np.arange(coordinates.start, coordinates.stop, dtype=np.uint32)
-        identity[1] ^= np.arange(self.shape[1], dtype=np.uint32)[:, None]
+        names = np.frombuffer(b"".join(streams), "<u4").reshape(-1, 4)
+        words = aligned_zeros((8, -(-self.pitch // self._group) * WIDTH), np.uint32)
+        name_lanes(words[:4], names, self.shape[1], coordinates.start, len(coordinates), self._group)
         seed_streams(words[:4], _SEED_KEY)
         return words
 
@@ -90,10 +98,8 @@ class Ensemble:
         """Put the chains at v and x, which broadcast to (level, stream, chain, coordinate)."""
         state = self.unflatten(self.state)
         state[0, self._rows], state[1, self._rows] = v, x
-        stored = not isinstance(self._field, SeparableForce)
-        if stored and any(level.scheme.name.strip("o").endswith("b") for level in self.coupling.levels):
-            # These schemes open a step with the gradient that closed the last one.
-            first_gradient = assemble(self.coupling, [])._replace(
+        if self._carries_gradient:
+            first_gradient = self.assemble([])._replace(
                 segments=np.array([[0, 1, 1]]), instructions=np.array([[GRADIENT, len(self._rows), 0, 0, 0]])
             )
             self.run(first_gradient, self.new_draws(0))
@@ -102,8 +108,12 @@ class Ensemble:
         """Room for that many draws, as (v or x, level, draw, lane)."""
         return np.asarray(aligned_zeros((2, len(self._rows), count, self.pitch)))
 
+    def assemble(self, pieces: Sequence[tuple[Piece, int]], repeats: int = 1) -> Program:
+        return assemble(self.coupling, pieces, repeats, self.shared)
+
     def run(self, program: Program, draws: Array, first: int = 0) -> None:
         """Carry out a program, and put its draws in `draws` from number `first` on."""
+        assert program.shared == self.shared
         if len(self._normals) < program.normal_rows:
             self._normals = aligned_zeros((program.normal_rows, self._block), np.float32)
         arrays = self.state.reshape(-1, self.pitch), self.words, self._normals, draws

@@ -12,7 +12,7 @@ from ubusweep.kernels.lanes import padded
 from ubusweep.metrics import Array
 from ubusweep.records import Positive
 from ubusweep.targets.base import Constant, proved_constants, require_order
-from ubusweep.targets.separable import SeparableTarget
+from ubusweep.targets.separable import SeparableTarget, of_copies
 
 
 class Gaussian(SeparableTarget):
@@ -60,7 +60,7 @@ class Gaussian(SeparableTarget):
         return np.asarray((x * x) @ self.eigenvalues / 2)
 
     def lane_gradient(self, chains: int, coordinates: range) -> Diagonal:
-        return Diagonal(padded(np.tile(self.eigenvalues[coordinates.start : coordinates.stop], chains)))
+        return Diagonal(padded(np.tile(of_copies(self.eigenvalues, coordinates), chains)))
 
     @property
     def constants(self) -> Mapping[str, Constant]:

@@ -72,6 +72,7 @@ class Python(Target):
     kind = "python"
     path_keys = ("factory",)
     factory: InstanceOf[FactoryFile] | InstanceOf[FactoryModule] | Callable[[int], Any]
+    _checked: bool = False
 
     @field_validator("factory", mode="before")
     @classmethod
@@ -127,9 +128,12 @@ class Python(Target):
         return read_constants(self.model)
 
     def check(self) -> None:
-        scale = self.constants["L"].value ** -0.5
-        start = read_mode(self.model, self.d)
-        check_gradient(*self._functions, np.zeros(self.d) if start is None else start, scale, self.convex)
+        """Once only: at a large d it takes as long as a hundred steps."""
+        if not self._checked:
+            scale = self.constants["L"].value ** -0.5
+            start = read_mode(self.model, self.d)
+            check_gradient(*self._functions, np.zeros(self.d) if start is None else start, scale, self.convex)
+            self._checked = True
 
     @cached_property
     def mode(self) -> Array:

@@ -2,8 +2,18 @@
 
 from abc import abstractmethod
 
+import numpy as np
+
 from ubusweep.kernels.forces import SeparableForce
+from ubusweep.metrics import Array
 from ubusweep.targets.base import SEEDS_PER_TILE, BoundedTarget
+
+
+def of_copies(values: Array, coordinates: range) -> Array:
+    """Those of the values, when they are repeated without end."""
+    start = coordinates.start % len(values)
+    stop = start + len(coordinates)
+    return (values if stop <= len(values) else np.tile(values, -(-stop // len(values))))[start:stop]
 
 
 class SeparableTarget(BoundedTarget):
