@@ -84,7 +84,11 @@ class Simulation:
         totals = (
             {f"total {name}": total for name, total in self.gatherer.totals.items()} if self.gatherer else {}
         )
-        return chains | totals | {"draws": self._draws, "chunk": self._chunk}
+        filled = self._kept_before(self._gathered) % self._chunk_draws
+        return chains | totals | {"draws": self._draws, "chunk": self._chunk[..., :filled, :]}
+
+    def _kept_before(self, draw: int) -> int:
+        return len(range(self.walk.kept.start, draw, self.walk.kept.step))
 
     def legs(self) -> Iterator[None]:
         """Run to the end, pausing every fraction of a second at a point where a snapshot may be taken."""
@@ -150,9 +154,7 @@ class Simulation:
 
     def _keep(self, batch: Batch) -> None:
         kept, length = self.walk.kept, self._chunk_draws
-        first, last = (
-            len(range(kept.start, draw, kept.step)) for draw in (batch.first, batch.first + batch.size)
-        )
+        first, last = self._kept_before(batch.first), self._kept_before(batch.first + batch.size)
         while first < last:
             offset = first % length
             count = min(last - first, length - offset)

@@ -49,10 +49,10 @@ def _own_cache() -> Iterator[None]:
         numba.config.CACHE_DIR = previous
 
 
-def kernel(function: Callable[..., Any], options: dict[str, Any] = OPTIONS) -> Any:
+def kernel(function: Callable[..., Any], options: dict[str, Any] = OPTIONS, nogil: bool = True) -> Any:
     """Compile on first use, cache on disk, and run without the GIL. Call it with one set of types."""
     with _own_cache():
-        return numba.njit(nogil=True, cache=True, **options)(function)
+        return numba.njit(nogil=nogil, cache=True, **options)(function)
 
 
 def inline(function: Callable[..., Any], options: dict[str, Any] = OPTIONS) -> Any:

@@ -79,8 +79,8 @@ def force(field: Any, x: Any, gradients: Any, lane: int) -> Any:
     """In compiled code, the gradient at the lanes x."""
 
 
-def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int) -> Any:
-    """In compiled code, bring the stored gradients of the first levels up to date."""
+def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int, turn: int) -> Any:
+    """In compiled code, bring the first levels' stored gradients up to date, at that turn of a period."""
 
 
 def _own_row(field: Any, stored: Any) -> Any:
@@ -127,30 +127,30 @@ def _force(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
 
 
 @inline
-def _fill_rows(field: Any, x: Any, stored: Any, shape: Any) -> None:
-    fill_projected(field.potential, field.dgemm, carray(x, shape), carray(stored, shape), field.chains)
+def _fill_rows(field: Any, x: Any, stored: Any, shape: Any, turn: int) -> None:
+    fill_projected(field.potential, field.dgemm, carray(x, shape), carray(stored, shape), field.chains, turn)
 
 
-def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
-    _fill_rows(field, x, stored, (levels, pitch))
+def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
+    _fill_rows(field, x, stored, (levels, pitch), turn)
 
 
-def _call_compiled(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+def _call_compiled(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
     if not call_c(field.address, (levels, x, stored, pitch, field.chains, field.d)):
         raise CompiledFailure
 
 
-def _call_interpreted(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+def _call_interpreted(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
     result = call_python(field.function, levels)
     if field.size:
         field.lent[0] = result
 
 
-def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
     pass
 
 
 @overload(refresh, jit_options=_INLINED)
-def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any) -> Any:
+def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
     kinds = {Products: _multiply, Compiled: _call_compiled, Interpreted: _call_interpreted}
     return kinds.get(field.instance_class, _nothing)

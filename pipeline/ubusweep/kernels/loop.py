@@ -1,5 +1,6 @@
 """The stepping loop. It is written once, and compiled for each kind of force."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from ubusweep.kernels.lanes import WIDTH, convert, fma, load, prefetch, row, sto
 from ubusweep.kernels.noise import SHARING, derive_streams, load_state, next_normals, store_state
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, SIDE_STREAM
 
-_STRIP = 2 * SHARING  # lanes
+_STRIP = SHARING  # lanes
 _SIDE_KEY = 0x13198A2E03707344  # digits of π
 
 
@@ -60,7 +61,7 @@ def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any
 
 @uncounted_inline
 def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, in_strips: bool) -> None:
-    """A last group is filled whole, so that its streams do not depend on how many lanes follow."""
+    """The streams of a last group take every turn, so that they do not depend on how many lanes follow."""
     origin, start, stop = lanes
     for group in range(start // SHARING, -(-stop // SHARING)):
         state = load_state(streams, pitch, group * WIDTH)
@@ -69,8 +70,9 @@ def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: 
                 _fetch_next_strip(upcoming, lane)
                 _fetch_next_strip(upcoming, lane + WIDTH)
             pair, state = next_normals(state)
-            store(normals, lane - origin, pair[0])
-            store(normals, lane - origin + WIDTH, pair[1])
+            if lane < stop:
+                store(normals, lane - origin, pair[0])
+                store(normals, lane - origin + WIDTH, pair[1])
         store_state(streams, pitch, group * WIDTH, state)
 
 
@@ -125,7 +127,8 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, str
                 while index < last:
                     instruction, after = row(program.instructions, index), index + 1
                     if instruction[0] == GRADIENT:
-                        refresh(field, instruction[1], row(state, levels), row(state, 2 * levels), pitch)
+                        x, g = row(state, levels), row(state, 2 * levels)
+                        refresh(field, instruction[1], x, g, pitch, instruction[2])
                     elif instruction[0] == NEXT_DRAW:
                         draw += 1
                     elif not strip:
@@ -161,7 +164,8 @@ def _run_compiled(program: Any, arrays: Any, field: Any, lanes: int, first_draw:
     _run(program, arrays, field, lanes, first_draw, _STRIP)
 
 
-@uncounted_kernel
+# It keeps the GIL, which other threads get during the gradient: taking it back cost a twentieth of a step.
+@partial(uncounted_kernel, nogil=False)
 def _run_interpreted(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
     _run(program, arrays, field, lanes, first_draw, _STRIP)
 

@@ -12,7 +12,7 @@ import numpy as np
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.lanes import WIDTH, convert, fma, load, reinterpret, row, sqrt, store
 
-SHARING = 256
+SHARING = 512
 """Where streams are shared, a group of this many lanes takes turns at those of its first `WIDTH`."""
 _SQRT_HALF_BITS = int(np.float32(math.sqrt(0.5)).view(np.int32))
 

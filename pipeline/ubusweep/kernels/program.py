@@ -18,7 +18,9 @@ NOISE = 0  # fill rows b and b + 1 of the normals from stream a, or row b alone 
 SIDE_STREAM = 1  # derive stream 1 from stream 0
 STAGE = 2  # on row a of the state
 RECORD = 3  # the same, but written to level b of the current draw
-GRADIENT = 4  # of the first a rows of the state. Lower codes treat each lane apart
+GRADIENT = (
+    4  # of the first a rows of the state, and number b in its period. Lower codes treat each lane apart
+)
 NEXT_DRAW = 5
 
 _PERIOD_STEPS = 16
@@ -118,17 +120,17 @@ class _Instruction:
 
 
 def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruction]:
-    rows, result, last_draw = state_rows(coupling), [], 0
+    rows, result, last_draw, turns = state_rows(coupling), [], 0, itertools.count()
 
-    def turn(stage: Stage) -> tuple[int, int]:
+    def moment(stage: Stage) -> tuple[int, int]:
         return stage.step, -1 if stage.view else stage.round
 
-    for (step, number), group in itertools.groupby(sorted(period.stages, key=turn), turn):
+    for (step, number), group in itertools.groupby(sorted(period.stages, key=moment), moment):
         stages = list(group)
         if number >= 0:
             result += [_Instruction(STAGE, rows[stage.level], 0, stage) for stage in stages]
         if number >= 0 and step < piece.steps:
-            result.append(_Instruction(GRADIENT, len(stages)))
+            result.append(_Instruction(GRADIENT, len(stages), next(turns)))
         elif step in piece.draws:
             views = [stage if stage.view else Stage(stage.level, stage.noise) for stage in stages]
             result += [_Instruction(RECORD, rows[view.level], view.level, view) for view in views]

@@ -13,14 +13,17 @@ from ubusweep.kernels.activations import log_cosh_slopes, softmax_slopes, square
 from ubusweep.kernels.blas import PLAIN, TRANSPOSED, gemm
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.lanes import WIDTH, aligned_empty, row
+from ubusweep.kernels.moves import Moves, spread
 from ubusweep.metrics import Array
 
 LOG_COSH, SOFTMAX, SQUARED_ERROR = range(3)
 _SMALL_PRODUCT = 10**6  # multiplications; up to here OpenBLAS uses its operands without copying them
 _CACHED_PROJECTIONS = 2**15
+_CACHED_BLOCK = 2**16
 _SHORTEST_BLOCK = 32
 _NARROWEST_BLOCK = 64
 _GROUP = 24  # chains; with more, blocks get too small
+_MOVED_GROUP = 8
 
 
 class Projected(NamedTuple):
@@ -43,24 +46,37 @@ class Projected(NamedTuple):
 def _block_shape(rows: int, inputs: int) -> tuple[int, int]:
     """How much of the table goes into one product."""
     length = max(_SHORTEST_BLOCK, min(_SMALL_PRODUCT // (rows * inputs), _CACHED_PROJECTIONS // rows))
+    if rows < _GROUP:  # few rows cannot hide the wait for a block that has left the cache
+        length = max(WIDTH, min(length, _CACHED_BLOCK // inputs))
     length -= length % WIDTH
     width = _SMALL_PRODUCT // (rows * length)
     return length, inputs if width >= inputs else max(_NARROWEST_BLOCK, width - width % WIDTH)
 
 
 @inline
-def _pull_back(field: Any, dgemm: int, weights: Array, outputs: int, bounds: Any) -> Array:
+def _spared(field: Any) -> int:
+    """Softmax ignores a common shift and sums to one, so its first class needs no products."""
+    return int(field.loss == SOFTMAX)
+
+
+@inline
+def _pull_back(field: Any, dgemm: int, weights: Array, bounds: Any, moves: Any, backwards: bool) -> Array:
     """slopes(weightsᵀ·tableᵀ)·table. In any other order, OpenBLAS's small products are slower."""
-    (inputs, rows), table = weights.shape, row(field.table, 0)
-    length, width = _block_shape(rows, inputs)
-    space, total = aligned_empty(1, rows * min(length, len(field.table))), aligned_empty(rows, inputs)
-    for start in range(0, len(field.table), length):
+    (inputs, given), outputs, table = weights.shape, field.units - _spared(field), row(field.table, 0)
+    rows, moved = len(bounds) * outputs, len(moves.along)
+    length, width = _block_shape(max(given, rows), inputs)
+    space = aligned_empty(2, max(given, rows) * min(length, len(field.table)))
+    total, blocks = aligned_empty(rows, inputs), -(-len(field.table) // length)
+    for done in range(blocks):
+        start = length * (blocks - 1 - done if backwards else done)
         count = min(length, len(field.table) - start)
-        z, projections = carray(row(space, 0), (rows, count)), (row(space, 0), 0, count)
+        z, sources = carray(row(space, 0), (rows, count)), row(space, 1 if moved else 0)
         for j in range(0, inputs, width):
-            block, part = (table, start * inputs + j, inputs), (row(weights, 0), j * rows, rows)
-            shape = count, rows, min(width, inputs - j)
-            gemm(dgemm, (TRANSPOSED, TRANSPOSED), shape, block, part, j > 0, projections)
+            block, part = (table, start * inputs + j, inputs), (row(weights, 0), j * given, given)
+            shape = count, given, min(width, inputs - j)
+            gemm(dgemm, (TRANSPOSED, TRANSPOSED), shape, block, part, j > 0, (sources, 0, count))
+        if moved:
+            spread(sources, moves, z.size // moved, row(z, 0))
         if field.loss == LOG_COSH:
             log_cosh_slopes(z)
         elif field.loss == SOFTMAX:
@@ -70,30 +86,34 @@ def _pull_back(field: Any, dgemm: int, weights: Array, outputs: int, bounds: Any
         for j in range(0, inputs, width):
             block, part = (table, start * inputs + j, inputs), (row(total, 0), j, inputs)
             shape = min(width, inputs - j), rows, count
-            gemm(dgemm, (PLAIN, PLAIN), shape, block, projections, start > 0, part)
+            gemm(dgemm, (PLAIN, PLAIN), shape, block, (row(z, 0), 0, count), done > 0, part)
     return total
 
 
 @inline
-def _fill_group(field: Any, dgemm: int, x: Any, g: Any, starts: Any) -> None:
-    """For the chains at those offsets from the pointers x and g.
-
-    Softmax ignores a common shift and sums to one, so its first class is spared the products.
-    """
-    inputs, spared = field.table.shape[1], int(field.loss == SOFTMAX)
-    outputs, skipped, prior, scale = field.units - spared, spared * inputs, field.prior, field.scale
+def _gather(field: Any, x: Any, starts: Any) -> Any:
+    """The units of the vectors at those offsets as columns, and for softmax a bound on their projections."""
+    inputs, spared = field.table.shape[1], _spared(field)
+    outputs = field.units - spared
     weights, bounds = aligned_empty(inputs, len(starts) * outputs), np.empty(len(starts))
     for chain, start in enumerate(starts):
         square = 0.0
         for k in range(outputs):
             for j in range(inputs):
-                weight = x[start + skipped + k * inputs + j]
+                weight = x[start + (spared + k) * inputs + j]
                 if spared:
                     weight -= x[start + j]
                     square += weight * weight
                 weights[j, chain * outputs + k] = weight
         bounds[chain] = field.longest * np.sqrt(square)
-    total = _pull_back(field, dgemm, weights, outputs, bounds)
+    return weights, bounds
+
+
+@inline
+def _scatter(field: Any, total: Array, x: Any, g: Any, starts: Any) -> None:
+    """Add the prior's part at x, and the data's. x may be g."""
+    inputs, spared, prior, scale = field.table.shape[1], _spared(field), field.prior, field.scale
+    outputs, skipped = field.units - spared, spared * inputs
     for chain, start in enumerate(starts):
         pulled, rest = row(total, chain * outputs), start + skipped
         for j in range(skipped):
@@ -106,13 +126,49 @@ def _fill_group(field: Any, dgemm: int, x: Any, g: Any, starts: Any) -> None:
             g[rest + j] = prior * x[rest + j] + scale * pulled[j]
 
 
+@inline
+def _offsets(rows: Array, first: int, last: int, d: int) -> Any:
+    """Where those chains start, in each row in turn."""
+    starts = np.empty((len(rows), last - first), np.intp)
+    for index in range(len(rows)):
+        for chain in range(first, last):
+            starts[index, chain - first] = index * rows.shape[1] + chain * d
+    return starts.ravel()
+
+
 @kernel
-def fill_projected(field: Any, dgemm: int, x: Array, g: Array, chains: int) -> None:
-    """Write the gradients at x to g. Each row of both begins with that many chains' coordinates."""
-    d = field.units * field.table.shape[1]
-    starts = np.empty(len(x) * chains, np.intp)
-    for level in range(len(x)):
-        for chain in range(chains):
-            starts[level * chains + chain] = level * x.shape[1] + chain * d
+def fill_projected(field: Any, dgemm: int, x: Array, g: Array, chains: int, turn: int) -> None:
+    """Write the gradients at x to g. Each row of both begins with that many chains' coordinates.
+
+    On every other `turn` the table is read from its end, which the one before left in the cache.
+    """
+    starts = _offsets(x, 0, chains, field.units * field.table.shape[1])
+    unmoved = Moves(starts[:0], field.data[:0])
     for first in range(0, len(starts), _GROUP):
-        _fill_group(field, dgemm, row(x, 0), row(g, 0), starts[first : first + _GROUP])
+        group = starts[first : first + _GROUP]
+        weights, bounds = _gather(field, row(x, 0), group)
+        total = _pull_back(field, dgemm, weights, bounds, unmoved, (turn + first // _GROUP) % 2 == 1)
+        _scatter(field, total, row(x, 0), row(g, 0), group)
+
+
+@kernel
+def fill_moved(field: Any, dgemm: int, vectors: Array, moves: Any, g: Array) -> None:
+    """Write to g the gradients at those `moves` from the first of the `vectors`.
+
+    Each row holds the same number of chains. Only the vectors are projected, so that many points along few
+    directions take fewer products.
+    """
+    d = field.units * field.table.shape[1]
+    chains, points = vectors.shape[1] // d, row(g, 0)
+    spread(row(vectors, 0), moves, vectors.shape[1], points)
+    for first in range(0, chains, _MOVED_GROUP):
+        last = min(first + _MOVED_GROUP, chains)
+        weights, own = _gather(field, row(vectors, 0), _offsets(vectors, first, last, d))
+        own, bounds = own.reshape(len(vectors), -1), np.empty((len(g), last - first))
+        for point in range(len(g)):
+            for chain in range(last - first):
+                bounds[point, chain] = (
+                    own[0, chain] + abs(moves.distance[point]) * own[moves.along[point], chain]
+                )
+        total = _pull_back(field, dgemm, weights, bounds.ravel(), moves, False)
+        _scatter(field, total, points, points, _offsets(g, first, last, d))

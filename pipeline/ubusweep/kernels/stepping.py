@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.blas import dgemm_address
+from ubusweep.kernels.compiling import kernel
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.forces import Products, SeparableForce
 from ubusweep.kernels.gradients import ArrayGradient
@@ -21,6 +22,15 @@ _BLOCK = 768  # lanes times levels that run a whole program together; their rows
 _STAGGER = 80
 _RUNAWAY = 1e6  # standard deviations of the velocity
 _SEED_KEY = 0x243F6A8885A308D3  # digits of π
+
+
+@kernel
+def _all_below(values: Array, limit: float) -> bool:
+    """In magnitude, and none is NaN. NumPy would read them twice."""
+    below = 0
+    for index in range(len(values)):
+        below += abs(values[index]) < limit
+    return below == len(values)
 
 
 class Ensemble:
@@ -85,7 +95,7 @@ class Ensemble:
 
     def bounded(self, scale: float = 1.0) -> bool:
         """Whether every velocity is within reach of a stationary law, or of a start `scale` times as wide."""
-        return bool(max(self.state[0].max(), -self.state[0].min()) < self._speed_limit(scale))
+        return bool(_all_below(self.state[0].reshape(-1), self._speed_limit(scale)))
 
     def runaways(self, scale: float = 1.0) -> Any:
         """Which (level, stream) are not."""

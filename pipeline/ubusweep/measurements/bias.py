@@ -13,9 +13,9 @@ from ubusweep.estimators import mixing
 from ubusweep.estimators.dual import Solution, System, remove_linear_terms, solve
 from ubusweep.estimators.features import features_for
 from ubusweep.estimators.features.base import Basis
-from ubusweep.estimators.features.general import G, Y
 from ubusweep.estimators.jackknife import MIN_SEEDS, RESOLVED_CONFIDENCE, TOO_FEW_SEEDS, function_of_means
 from ubusweep.estimators.ladder import Ladder
+from ubusweep.kernels.base_vectors import G, Y
 from ubusweep.measurements.base import (
     Measurement,
     Records,

@@ -19,18 +19,16 @@ from ubusweep.study.cells import Point, Tile
 from ubusweep.study.spec import Study
 from ubusweep.sweep.claim import claim, prepared
 from ubusweep.sweep.clusters import Placement
-from ubusweep.sweep.executors import Workload, executors
+from ubusweep.sweep.executors import WORKER_START_SECONDS, Workload, executors
 from ubusweep.sweep.job import Job
 from ubusweep.sweep.precision import reach_precision
 from ubusweep.sweep.tiles import reduction_weights, share_of, tiles_of
 from ubusweep.targets import target_class
 
-_REDUCE_HERE_SECONDS = 3  # less than starting workers would save
-
 
 def _reduce(store: Store, states: States, placement: Placement, progress: bool) -> dict[Point, Values]:
     points = complete_seeds(store, states)
-    if placement.client is None and sum(reduction_weights(store, points).values()) < _REDUCE_HERE_SECONDS:
+    if placement.client is None and sum(reduction_weights(store, points).values()) < WORKER_START_SECONDS:
         return Job(store).reduce(points)
     with executors(placement, Workload(len(points)), progress) as executor_for:
         return executor_for(Job(store)).reduce(points)

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 import numpy as np
 from pydantic import Field, model_validator
 
+from ubusweep.kernels.moves import Moves, fill_points
 from ubusweep.kernels.projections import Projected
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Record
@@ -60,6 +61,18 @@ class Target(Record):
     @abstractmethod
     def grad(self, x: Array) -> Array:
         """∇f at each row of x, an array (n, d). A row's result depends on that row alone."""
+
+    def replace_by_grad(self, x: Array) -> None:
+        x[...] = self.grad(x)
+
+    def grad_around(self, vectors: Array, moves: Moves, out: Array) -> None:
+        """∇f at points made from (vector, n, d), written to (point, n, d). Both arrays are contiguous.
+
+        Two points go into each call, so that a large matrix is read once for both.
+        """
+        for first in range(0, len(out), 2):
+            fill_points(vectors, moves.part(first, first + 2), pair := out[first : first + 2])
+            self.replace_by_grad(pair.reshape(-1, self.d))
 
     @abstractmethod
     def potential(self, x: Array) -> Array:

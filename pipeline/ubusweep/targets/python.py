@@ -118,6 +118,9 @@ class Python(Target):
     def grad(self, x: Array) -> Array:
         return np.array(self.gradient_function(x), float)  # a copy, since models may reuse their output
 
+    def replace_by_grad(self, x: Array) -> None:
+        x[...] = self.gradient_function(x)
+
     def potential(self, x: Array) -> Array:
         if (potential := self._functions[1]) is None:
             raise InputError("[target] the model has no function potential(x)")

@@ -7,11 +7,13 @@ import numpy as np
 from pydantic import model_validator
 
 from ubusweep.kernels.blas import dgemm_address
-from ubusweep.kernels.projections import Projected, fill_projected
+from ubusweep.kernels.moves import Moves
+from ubusweep.kernels.projections import Projected, fill_moved, fill_projected
 from ubusweep.metrics import Array
 from ubusweep.targets.base import Target
 
 MAX_BYTES = 2**32
+_SHARED_FROM = 16  # inputs; with fewer, a projection costs no more than combining two
 
 
 class TabulatedTarget(Target):
@@ -46,5 +48,13 @@ class ProjectedTarget(TabulatedTarget):
     def grad(self, x: Array) -> Array:
         x = self.as_rows(x)
         g = np.empty_like(x)
-        fill_projected(self.gradient_function, dgemm_address(), x, g, 1)
+        fill_projected(self.gradient_function, dgemm_address(), x, g, 1, 0)
         return g
+
+    def grad_around(self, vectors: Array, moves: Moves, out: Array) -> None:
+        if (field := self.gradient_function).table.shape[1] < _SHARED_FROM:
+            super().grad_around(vectors, moves, out)
+        else:
+            fill_moved(
+                field, dgemm_address(), vectors.reshape(len(vectors), -1), moves, out.reshape(len(out), -1)
+            )

@@ -4,6 +4,7 @@ Here y = x - mode, g = ∇f, H is its derivative, and z is a fixed velocity whos
 features are f a short flight away, which see a sharp bend that derivatives at x pass by.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,36 @@ import numpy as np
 from ubusweep.estimators.batch import Batch
 from ubusweep.estimators.features.base import Basis, Features, Sums, mixed_products
 from ubusweep.estimators.ladder import FINE, Ladder
+from ubusweep.kernels.base_vectors import (
+    AHEAD,
+    ASIDE,
+    AT_AHEAD,
+    AT_NUDGED,
+    AT_X,
+    BEHIND,
+    HG,
+    HV,
+    MODE,
+    POSITION,
+    SIDEWAYS,
+    TVV,
+    VECTORS,
+    VELOCITY,
+    G,
+    V,
+    Y,
+    new_probe,
+    sum_base,
+)
+from ubusweep.kernels.blas import dgemm_address
+from ubusweep.kernels.moves import Moves, fill_points
 from ubusweep.metrics import Array
 from ubusweep.targets import Target
 
-# The base vectors: v, y, g, Hv, Hg, H'[v,v], g at x ± tv, and the sum of g at x ± tz.
-V, Y, G, HV, HG, TVV, AHEAD, BEHIND, ASIDE = VECTORS = range(9)
-_INNER_PRODUCTS = (V, V), (V, Y), (Y, Y), (V, G), (G, G), (V, HV)  # the first features
-_POTENTIALS = [G, AHEAD, BEHIND, ASIDE]  # the rest: f at the points where those gradients are taken
-_CORE = len(_INNER_PRODUCTS) + 1
+# The first features are the inner products of these base vectors, and the rest are values of f.
+_LEFT, _RIGHT = [V, V, Y, V, G, V], [V, Y, Y, G, G, HV]
+_CORE = len(_LEFT) + 1
+_STATE, _FLOWN = slice(VELOCITY, None, -1), slice(AT_AHEAD, AT_X + 1)  # of a probe: v and x, and f's slopes
 # A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
 _SIMPSON_EVERY = 8  # draws; on sharp targets this moved no estimate by a tenth of its standard error
@@ -41,6 +64,12 @@ def _mixing(flight: float) -> Array:
     return np.array([[[part.get(vector, 0.0) for vector in VECTORS] for part in pair] for pair in gradients])
 
 
+def _along(slopes: Array, way: Array) -> Array:
+    """The inner products of some rows of a probe with others, as (seed, slope, way)."""
+    left, right = (rows.reshape(*rows.shape[:2], -1) for rows in (slopes, way))
+    return np.asarray(left.swapaxes(0, 1) @ right.transpose(1, 2, 0))
+
+
 class GeneralFeatures(Features):
     def __init__(self, target: Target, ladder: Ladder, c: float, h: float) -> None:
         super().__init__(ladder, c)
@@ -48,6 +77,12 @@ class GeneralFeatures(Features):
         self._flight = 0.5 / np.sqrt(c * self._L)
         self._instant = min(self._flight / 50, h / 2)  # short enough to resolve whatever the step can
         self._aside = np.random.default_rng(0).choice([-1.0, 1.0], target.d) * np.sqrt(c) * self._flight
+        self._moves = Moves(
+            np.array([VELOCITY, VELOCITY, SIDEWAYS, SIDEWAYS, POSITION, VELOCITY, VELOCITY]),
+            np.array([self._flight, -self._flight, 1, -1, 0, self._instant, -self._instant]),
+        )
+        self._nudge = Moves(np.array([AT_X]), np.array([1e-5 / self._L]))
+        self._probes: dict[str, Array] = {}
         # With an O flow the chain strays further, and a sample of the corrections would double the error.
         self._every = 1 if ladder.scheme.needs_antithetic else _SIMPSON_EVERY
         self._mixing = mixing = _mixing(self._flight)
@@ -68,71 +103,72 @@ class GeneralFeatures(Features):
         self.totals = {
             "features": np.zeros((seeds, 2, levels, 1, self.basis.size)),
             "products": np.zeros((seeds, levels, len(VECTORS), len(VECTORS))),
-            "states": np.zeros((seeds, 2, levels, 2, d)),
+            "states": np.zeros((2, levels, seeds, 2, d)),
             "vectors": np.zeros((seeds, len(VECTORS), d)),
         }
 
-    def _grad(self, x: Array) -> Array:
-        return self._target.grad(x.reshape(-1, x.shape[-1])).reshape(x.shape)
+    def _probe(self, role: str, states: Array, points: int) -> Array:
+        """The slopes at the first so many points around states (v or x, seed, ..., coordinate).
 
-    def _grad_on_both_sides(self, x: Array, offset: Array) -> Array:
-        """In one call, so that a large matrix is read once for both."""
-        points = np.empty((2, *x.shape))
-        np.add(x, offset, out=points[0])
-        np.subtract(x, offset, out=points[1])
-        return self._grad(points)
-
-    def _potential_slopes(self, v: Array, x: Array) -> list[Array]:
-        flown, aside = (self._grad_on_both_sides(x, offset) for offset in (self._flight * v, self._aside))
-        return [self._grad(x), *flown, aside[0] + aside[1]]
-
-    def _fill(self, base: Array, v: Array, x: Array) -> None:
-        base[V], base[Y] = v, x - self._target.mode
-        base[G], base[AHEAD], base[BEHIND], base[ASIDE] = self._potential_slopes(v, x)
-        t, g = self._instant, base[G]
-        ahead, behind = self._grad_on_both_sides(x, t * v) - g
-        base[HV], base[TVV] = (ahead - behind) / (2 * t), (ahead + behind) / t**2
-        base[HG] = (self._grad(x + 1e-5 / self._L * g) - g) * (self._L / 1e-5)
-
-    def _potential_changes(self, one: Array, other: Array, ends: Array, checked: Any) -> Array:
-        """Only differences in f matter, on the short way between two coupled states: (potential, seed).
-
-        `ends` sums the slopes at both. The trapezoid rule is nearly exact, so Simpson's correction to it is
-        taken at the `checked` samples only, and scaled up.
+        Each role keeps its array, since the pages of a new one would take longer than the work.
         """
-        dv, dx = one - other
-        ways = np.array([dx, dx + self._flight * dv, dx - self._flight * dv, dx])
-        changes = np.einsum("ksnd,ksnd->ks", ends, ways) / 2
+        shape = states.shape[1], math.prod(states.shape[2:-1]), states.shape[-1]
+        if (probe := self._probes.get(role)) is None or probe.shape[1:] != shape:
+            probe = self._probes[role] = new_probe(shape)
+            probe[SIDEWAYS], probe[MODE] = self._aside, self._target.mode
+        probe[_STATE].reshape(states.shape)[...] = states
+        rows = probe.reshape(len(probe), -1, shape[-1])
+        self._target.grad_around(rows[:MODE], self._moves.part(0, points), rows[AT_AHEAD:][:points])
+        return probe
+
+    def _add_level(self, states: Array, part: int, level: int) -> Array:
+        """Add everything but the potentials, and give the probe."""
+        probe = self._probe("fine" if level == FINE else "other", states, len(self._moves.along))
+        rows = probe.reshape(len(probe), -1, self._target.d)
+        fill_points(rows, self._nudge, rows[AT_NUDGED:])
+        self._target.replace_by_grad(rows[AT_NUDGED])
+        steps, midway = (self._instant, self._nudge.distance[0]), self.ladder.sides[:, level].mean()
+        sums = self.totals["vectors"], self.totals["states"][part, level]
+        products = sum_base(probe, steps, dgemm_address(), midway, *sums)
+        self.totals["products"][:, level] += products
+        self.totals["features"][:, part, level, 0, : len(_LEFT)] += products[:, _LEFT, _RIGHT]
+        return probe
+
+    def _potential_changes(self, one: Array, other: Array, checked: Any) -> Array:
+        """Only differences in f matter, on the short way between two coupled states: (seed, potential).
+
+        The trapezoid rule is nearly exact, so Simpson's correction to it is taken at the `checked` samples
+        only, and scaled up.
+        """
+        way = one[:SIDEWAYS] - other[:SIDEWAYS]
+        ends = _along(one[_FLOWN], way) + _along(other[_FLOWN], way)
+        changes = ends / 2
         if len(checked):
-            middle = self._potential_slopes(*(one[:, :, checked] + other[:, :, checked]) / 2)
-            bends = 2 * np.array(middle) - ends[:, :, checked]
-            changes += np.einsum("ksnd,ksnd->ks", bends, ways[:, :, checked]) * self._every / 3
-        return np.asarray(changes)
+            if len(checked) < way.shape[2]:
+                one, other, way = (np.take(a[: _FLOWN.stop], checked, axis=2) for a in (one, other, way))
+                ends = _along(one[_FLOWN], way) + _along(other[_FLOWN], way)
+            middle = self._probe("middle", (one[_STATE] + other[_STATE]) / 2, _FLOWN.stop - _FLOWN.start)
+            changes += (2 * _along(middle[_FLOWN], way) - ends) * self._every / 3
+        (ahead, behind, left, right, here), flown = (
+            changes[..., POSITION].T,
+            self._flight * changes[..., VELOCITY].T,
+        )
+        return np.transpose([here, ahead + flown[0], behind - flown[1], left + right])
 
     def add(self, batch: Batch, part: int) -> None:
-        levels = len(self.ladder.levels)
-        # (level, v or x, seed, draw and chain, coordinate)
-        states = batch.states.transpose(1, 0, 3, 2, 4, 5).reshape(levels, 2, batch.seeds, -1, self._target.d)
-        base, midway = np.empty((len(VECTORS), *states.shape[2:])), self.ladder.sides.mean(axis=0)
-        flat = base.reshape(len(VECTORS), batch.seeds, -1).swapaxes(0, 1)
+        states = batch.states.transpose(1, 0, 3, 2, 4, 5)  # (level, v or x, seed, draw, chain, coordinate)
         numbers = np.repeat(np.arange(batch.first, batch.first + batch.size), batch.chains)
         checked = np.flatnonzero(numbers % self._every == self._every // 2)
-        for level in sorted(range(levels), key=lambda level: level != FINE):
-            self._fill(base, *states[level])
-            if level == FINE:
-                fine_slopes, potentials = base[_POTENTIALS], np.zeros((len(_POTENTIALS), batch.seeds))
-            else:
-                ends = base[_POTENTIALS] + fine_slopes
-                potentials = self._potential_changes(states[level], states[FINE], ends, checked)
-            products, sums = flat @ flat.swapaxes(1, 2), base.sum(axis=2).swapaxes(0, 1)
-            values = [products[:, a, b] for a, b in _INNER_PRODUCTS] + list(potentials)
-            self.totals["features"][:, part, level, 0] += np.transpose(values)
-            self.totals["products"][:, level] += products
-            self.totals["states"][:, part, level] += sums[:, [V, Y]]
-            self.totals["vectors"] += midway[level] * sums
+        fine = self._add_level(states[FINE], part, FINE)
+        for level in range(len(states)):
+            if level != FINE:
+                changes = self._potential_changes(self._add_level(states[level], part, level), fine, checked)
+                self.totals["features"][:, part, level, 0, len(_LEFT) :] += changes
 
     def sums(self, seed: int) -> Sums:
-        features, products, states, vectors = (totals[seed] for totals in self.totals.values())
+        features, products, vectors = (
+            self.totals[name][seed] for name in ("features", "products", "vectors")
+        )
         gradients = mixed_products(self._mixing, np.tensordot(self.ladder.sides, products, 1)[:, None])
         np.einsum("cgkiki->cgki", gradients)[...] *= 1 + _RIDGE
-        return Sums(features, gradients, 0.0, states, vectors)
+        return Sums(features, gradients, 0.0, self.totals["states"][:, :, seed], vectors)
