@@ -12,10 +12,10 @@ def use_one_core():
 
 
 def best_time(function, repeats=3):
-    """The least CPU time of some calls, after one that may compile."""
+    """The least CPU time of some calls, after one that may compile. Brief ones go on for 50 ms."""
     function()
     times = []
-    for _ in range(repeats):
+    while len(times) < repeats or sum(times) < 0.05:
         start = time.process_time()
         function()
         times.append(time.process_time() - start)

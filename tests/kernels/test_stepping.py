@@ -174,7 +174,9 @@ def test_the_usual_schemes_take_one_gradient_a_step():
     assert [Scheme(word).gradients_per_step for word in SCHEMES] == [1] * 8 + [2, 1, 2]
 
 
-@pytest.mark.parametrize("target", [Ridge(d=67), Network(d=21, width=3), Multinomial(d=30)], ids=str)
+@pytest.mark.parametrize(
+    "target", [Ridge(d=67), Ridge(d=310), Network(d=21, width=3), Multinomial(d=30)], ids=str
+)
 @pytest.mark.parametrize("scheme", ["ubu", "obabo"])
 def test_compiled_products_see_each_level_and_chain(target, scheme):
     coupling, states = Coupling(Ladder(Scheme(scheme), 4).levels, 0.3, GAMMA, C), []

@@ -1,7 +1,7 @@
 """Jumping far ahead in a xoshiro128++ stream.
 
 Its update T is linear over GF(2), so Tⁿ is the polynomial zⁿ, reduced by T's characteristic one, at T.
-Polynomials are arrays of bits, with the constant first.
+A polynomial is two 64-bit words, low then high, with the constant as the lowest bit.
 """
 
 from typing import Any
@@ -13,25 +13,34 @@ from ubusweep.kernels.lanes import WIDTH, row
 from ubusweep.kernels.noise import load_state, store_state, xoshiro
 
 _DEGREE = 128
-_CHARACTERISTIC = np.array(
-    [0x100FC65A2006254B11B489DB6DE18FC01 >> k & 1 for k in range(_DEGREE + 1)], np.uint8
-)
+_ONE, _TOP = np.uint64(1), np.uint64(63)
+_CHARACTERISTIC = np.uint64(0x1B489DB6DE18FC01), np.uint64(0x00FC65A2006254B1)  # less its leading term
+
+
+@inline
+def _coefficient(polynomial: Any, k: int) -> Any:
+    return polynomial[k >> 6] >> np.uint64(k & 63) & _ONE
+
+
+@inline
+def _times_z(polynomial: Any) -> Any:
+    (low, high), excess = polynomial, polynomial[1] >> _TOP
+    return low << _ONE ^ excess * _CHARACTERISTIC[0], (high << _ONE | low >> _TOP) ^ excess * _CHARACTERISTIC[
+        1
+    ]
 
 
 @inline
 def _power_of_z(exponent: int) -> Any:
-    power = np.zeros(2 * _DEGREE, np.uint8)
-    power[0] = 1
+    power = _ONE, np.uint64(0)
     for bit in range(62, -1, -1):
         if exponent >> bit:
-            root, power = power, np.zeros_like(power)
-            for k in range(_DEGREE):  # a square has no cross terms
-                power[2 * k + (exponent >> bit & 1)] = root[k]
-            for excess in range(_DEGREE - 1, -1, -1):
-                if power[excess + _DEGREE]:
-                    top = power[excess:]
-                    for k in range(_DEGREE + 1):
-                        top[k] ^= _CHARACTERISTIC[k]
+            root, power = power, (np.uint64(0), np.uint64(0))
+            for k in range(_DEGREE - 1, -1, -1):
+                (low, high), present = _times_z(power), _coefficient(root, k)
+                power = low ^ present * root[0], high ^ present * root[1]
+            if exponent >> bit & 1:
+                power = _times_z(power)
     return power
 
 
@@ -44,7 +53,7 @@ def space_streams(words: Any, gap: int) -> None:
             state = load_state(row(words, index - 1), pitch, lane)
             a, b, c, d = state[0] & 0, state[1] & 0, state[2] & 0, state[3] & 0
             for k in range(_DEGREE):
-                if power[k]:
+                if _coefficient(power, k):
                     a, b, c, d = a ^ state[0], b ^ state[1], c ^ state[2], d ^ state[3]
                 state = xoshiro(state)[1]
             store_state(row(words, index), pitch, lane, (a, b, c, d))

@@ -36,10 +36,8 @@ class _LanesModel(models.PrimitiveModel):
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """An array that starts on a cache line."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + ALIGNMENT, np.uint8)
-    start = -raw.ctypes.data % ALIGNMENT
-    return raw[start : start + size].view(dtype).reshape(shape)
+    raw = np.zeros(math.prod(shape) + ALIGNMENT, dtype)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
 
 
 @inline

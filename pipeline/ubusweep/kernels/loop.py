@@ -9,7 +9,7 @@ from ubusweep.kernels.compiling import uncounted_inline, uncounted_kernel
 from ubusweep.kernels.forces import Compiled, Diagonal, Interpreted, LogCosh, Products, force, refresh, source
 from ubusweep.kernels.lanes import WIDTH, convert, fma, load, prefetch, row, store
 from ubusweep.kernels.noise import SHARING, derive_streams, load_state, next_normals, store_state
-from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, SIDE_STREAM
+from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, SIDE_STREAM, STAGE
 
 _STRIP = SHARING  # lanes
 _SIDE_KEY = 0x13198A2E03707344  # digits of π
@@ -29,7 +29,8 @@ def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes:
     decay, drift, kick_v, kick_x = coefficients[0], coefficients[1], coefficients[2], coefficients[3]
     normal_rows, weights = row(program.term_rows, first), row(program.term_weights, first)
     first_normals, first_weights = row(normals, normal_rows[0]), (weights[0], weights[1])
-    for lane in range(start, stop, WIDTH):
+    for vector in range(start // WIDTH, stop // WIDTH):
+        lane = vector * WIDTH
         v, x = load(v_in, lane), load(x_in, lane)
         g = force(field, x, g_in, lane)
         v, x = _add_noise(v * decay, fma(v, drift, x), first_normals, lane - origin, first_weights)
@@ -41,16 +42,24 @@ def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes:
 
 
 @uncounted_inline
+def _in_place(field: Any, state: Any, level: int) -> Any:
+    levels = len(state) // 3
+    v, x = row(state, level), row(state, levels + level)
+    return v, x, source(field, row(state, 2 * levels + level)), v, x
+
+
+@uncounted_inline
 def _fetch_next_strip(rows: Any, lane: int) -> None:
     prefetch(rows[0], lane + _STRIP)
     prefetch(rows[1], lane + _STRIP)
-    prefetch(rows[2], lane + _STRIP)
+    prefetch(rows[2][0], lane + _STRIP)
 
 
 @uncounted_inline
 def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, in_strips: bool) -> None:
     origin, start, stop = lanes
-    for lane in range(start, stop, WIDTH):
+    for vector in range(start // WIDTH, stop // WIDTH):
+        lane = vector * WIDTH
         if in_strips:
             _fetch_next_strip(upcoming, lane)
         pair, state = next_normals(load_state(streams, pitch, lane))
@@ -84,8 +93,11 @@ def _work_on_lanes(
     (state, words, normals, records, capacity), (_, start, stop) = arrays, lanes
     levels, pitch, instruction = len(state) // 3, words.shape[1], row(program.instructions, index)
     code, a, b = instruction[0], instruction[1], instruction[2]
-    if code == NOISE:
-        upcoming = row(state, 0), row(state, levels), source(field, row(state, 2 * levels))[0]
+    terms = instruction[4] - instruction[3]
+    if code == STAGE and terms == 1:  # as a constant, the usual counts need no inner loop
+        _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1)
+    elif code == NOISE:
+        upcoming = _in_place(field, state, 0)
         if program.shared:
             _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, in_strips)
         else:
@@ -96,14 +108,11 @@ def _work_on_lanes(
             start, stop = start // SHARING * WIDTH, -(-stop // SHARING) * WIDTH
         derive_streams(row(words, 0), row(words, 4), pitch, _SIDE_KEY, start, stop)
     else:
-        v, x, gradients = row(state, a), row(state, levels + a), source(field, row(state, 2 * levels + a))
-        rows, terms = (v, x, gradients, v, x), instruction[4] - instruction[3]
+        rows = _in_place(field, state, a)
         if code == RECORD:
             slot = b * capacity + draw
-            rows = v, x, gradients, row(records, slot), row(records, levels * capacity + slot)
-        if terms == 1:  # as a constant, the usual counts need no inner loop
-            _stage(program, index, field, rows, normals, lanes, 1)
-        elif terms == 2:
+            rows = rows[0], rows[1], rows[2], row(records, slot), row(records, levels * capacity + slot)
+        if terms == 2:
             _stage(program, index, field, rows, normals, lanes, 2)
         else:
             _stage(program, index, field, rows, normals, lanes, terms)
