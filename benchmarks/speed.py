@@ -39,6 +39,12 @@ SAMPLES = (  # d, chains and steps
     (30_000, 1, 600),
     (1_000_000, 1, 200),
 )
+OWN_GRADIENTS = (
+    (1000, 1),
+    (1000, 8),
+    (1777, 300),
+    *((d, 1) for d in (20_000, 10**5, 10**6, 2 * 10**6, 4 * 10**6)),
+)
 
 
 def sample_seconds(target, chains, steps, scheme="ubu"):
@@ -106,7 +112,7 @@ def _gradient_seconds(grad, x, steps, then=None):
 def own_gradient():
     """`sample` with a NumPy gradient: µs a step, beside the gradient alone plus the Gaussian's step."""
     rows = []
-    for d, chains in ((1000, 1), (1000, 8), (20_000, 1), (100_000, 1), (10**6, 1), (4 * 10**6, 1)):
+    for d, chains in OWN_GRADIENTS:
         steps = max(min(1000, 10**9 // d), 10**8 // (d * chains))
         x, built_in = np.random.default_rng(0).normal(size=(chains, d)) / 2, Gaussian(d=d)
         gradients = {
@@ -166,6 +172,7 @@ def runs():
         ({"kind": "ridge"}, 2500, [0.5]),
         ({"kind": "network"}, 48, [0.01, 0.005]),
         ({"kind": "network"}, 600, [0.25, 0.125]),
+        ({"kind": "network"}, 2000, [0.5]),
         (digits, 40, [0.25, 0.125]),
         (digits, 300, [0.25]),
         ({"kind": "rough"}, 24, [0.01, 0.005]),

@@ -13,6 +13,7 @@ TARGETS = {
     "gaussian": ({"kind": "gaussian"}, 2100),  # two slabs
     "product": ({"kind": "product", "shift": 1}, 9),
     "python": (python_target(dense_gaussian), 6),
+    "ridge": ({"kind": "ridge"}, 200),  # its table takes several blocks
 }
 
 
@@ -49,9 +50,7 @@ def test_the_length_of_legs_changes_no_bit(monkeypatch):
     assert finish(point, [0]) == whole
 
 
-@pytest.mark.parametrize(
-    ("target", "d"), [({"kind": "gaussian"}, 5), *list(TARGETS.values())[1:], ({"kind": "ridge"}, 9)]
-)
+@pytest.mark.parametrize(("target", "d"), [({"kind": "gaussian"}, 5), *list(TARGETS.values())[1:]])
 def test_a_cell_does_not_depend_on_the_seeds_beside_it(target, d):
     point = InMemory(target, d, 0.5, time=150, keep=10)
     (together, all_chunks), (alone, chunks) = finish(point, range(8)), finish(point, [5])

@@ -26,7 +26,7 @@ from ubusweep.theory.checks import require_positive
 from ubusweep.threads import one_blas_thread
 
 _SLAB_LANES = 2**14
-_SHARED_FROM = 512  # from this d, a generator for each coordinate would crowd the state out of the caches
+_SHARED_NOISE_FROM = 512  # d; a generator for each coordinate would crowd the state out of the caches
 _SURELY_FITS = 2**20  # bytes; asking the system takes as long as a short run
 
 
@@ -92,7 +92,9 @@ def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None
     width = _SLAB_LANES if isinstance(target, SeparableTarget) else lanes
     for start in range(0, lanes, width):
         coordinates = range(start, min(start + width, lanes))
-        ensemble = start_chains(target, coupling, [stream], 1, coordinates, shared=target.d >= _SHARED_FROM)
+        ensemble = start_chains(
+            target, coupling, [stream], 1, coordinates, shared=target.d >= _SHARED_NOISE_FROM
+        )
         taken = run_ahead(target, ensemble, kept) if isinstance(target, SeparableTarget) else 0
         done = int(drawn.searchsorted(taken, "right"))
         for portion in in_portions(pieces(taken), max(1, PORTION_LANES // ensemble.pitch)):

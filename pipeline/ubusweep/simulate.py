@@ -10,7 +10,7 @@ import numpy as np
 from ubusweep.chains import start_chains
 from ubusweep.errors import WorkError
 from ubusweep.estimators.batch import Batch, batch_end
-from ubusweep.kernels.program import advance, assemble, period_steps
+from ubusweep.kernels.program import advance, period_steps
 from ubusweep.measurements import measurement_at
 from ubusweep.metrics import Array
 from ubusweep.store.cells import Outcome
@@ -128,7 +128,7 @@ class Simulation:
         repeats = min(end - drawn, self._leg_steps // stride) if drawing and not since else 1
 
         start = time.perf_counter()
-        program = assemble(self.coupling, advance(self.coupling, steps, drawing), repeats)
+        program = self.ensemble.assemble(advance(self.coupling, steps, drawing), repeats)
         self.ensemble.run(program, self._draws, drawn - self._gathered)
         self.step += steps * repeats
         if (time.perf_counter() - start) * 4 * self._leg_steps < _LEG_SECONDS * steps * repeats:

@@ -1,22 +1,36 @@
+import tracemalloc
+
 import pytest
 
 from in_memory import InMemory
+from models import model
 from ubusweep.simulate import tile_size
 from ubusweep.sweep.footprint import PROCESS_BYTES, peak_memory
 
 
 @pytest.mark.parametrize(
-    ("target", "d"),
+    ("target", "d", "chains"),
     [
-        ({"kind": "gaussian"}, 5000),
-        ({"kind": "product"}, 4),
-        ({"kind": "product", "sharpness": 100}, 4),
-        ({"kind": "ridge"}, 100),
+        ({"kind": "gaussian"}, 5000, 1),
+        ({"kind": "product"}, 4, 1),
+        ({"kind": "product", "sharpness": 100}, 4, 1),
+        ({"kind": "ridge"}, 100, 1),
+        (model(mode=0), 50_000, 1),
+        (model(mode=0), 5000, 16),
     ],
 )
 @pytest.mark.parametrize("scheme", ["ubu", "obabo"])
-def test_the_planned_memory_covers_all_that_a_tile_holds(target, d, scheme):
-    cell = InMemory(target, d, 0.25, scheme)
-    held = cell.simulation(range(tile_size(cell.problem, cell.target))).snapshot().values()
-    planned = peak_memory(cell.problem, cell.target, cell.point) - PROCESS_BYTES
-    assert sum(array.nbytes for array in held) <= planned
+def test_the_planned_memory_covers_a_tiles_peak(target, d, chains, scheme):
+    cell = InMemory(target, d, 0.25, scheme, time=8, burn_in=1, chains=chains, keep=4)
+
+    def run():
+        simulation = cell.simulation(range(tile_size(cell.problem, cell.target)), lambda *chunk: None, 4)
+        list(simulation.legs())
+        list(simulation.results())
+
+    run()  # compiling is not counted
+    tracemalloc.start()
+    run()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak <= peak_memory(cell.problem, cell.target, cell.point) - PROCESS_BYTES

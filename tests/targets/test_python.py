@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ubusweep
+from in_memory import InMemory
 from models import dense_gaussian, model
 from ubusweep import InputError
 from ubusweep.chains import start_chains
@@ -102,9 +103,17 @@ def test_a_model_may_reuse_its_result_between_legs():
     np.testing.assert_array_equal(*states)
 
 
-def test_a_result_that_shrinks_is_refused_and_not_read():
+@pytest.mark.parametrize("form", [lambda grad: grad, numba.njit], ids=["numpy", "numba"])
+def test_a_result_that_shrinks_is_refused_and_not_read(form):
     with pytest.raises(ValueError, match=r"shape \(1, 5\) for x of shape \(8, 5\)"):
-        ubusweep.sample(target(grad=lambda x: x[:1] if len(x) == 8 else x), 0.5, 10, chains=8)
+        ubusweep.sample(target(grad=form(lambda x: x[:1] if len(x) == 8 else x)), 0.5, 10, chains=8)
+
+
+@pytest.mark.parametrize("d", [5, 6], ids=["padded", "not padded"])
+@pytest.mark.parametrize("rows", [range(24, 25), range(100, 1000)], ids=["in steps", "in features"])
+def test_a_result_that_shrinks_is_not_broadcast_in_a_study(d, rows):
+    with pytest.raises(ValueError, match=rf"shape \(1, {d}\) for x"):
+        InMemory(model(grad=lambda x: x[:1] if len(x) in rows else x, mode=0), d, 0.5).estimate()
 
 
 def test_a_model_is_checked_once_but_refused_every_time():

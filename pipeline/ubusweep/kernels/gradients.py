@@ -16,14 +16,34 @@ from ubusweep.metrics import Array
 Gradient = Callable[[Array], Array]
 
 
+def _misshapen(result: Any, x: Array) -> ValueError:
+    return ValueError(
+        f"grad gave a {type(result).__name__} of shape {np.shape(result)} for x of shape {x.shape}"
+    )
+
+
+def evaluate(grad: Gradient, x: Array) -> Array:
+    """A result of another shape is refused, since an assignment would broadcast it."""
+    if getattr(result := grad(x), "shape", None) != x.shape:
+        raise _misshapen(result, x)
+    return result
+
+
 @cache
 def _wrap_jitted(grad: Any) -> Any:
+    @numba.njit(**OPTIONS)
+    def fill(x: Array, g: Array) -> None:
+        result = grad(x)
+        if result.shape != x.shape:
+            raise ValueError
+        g[:] = result
+
     def wrapper(rows: int, x: Any, g: Any, pitch: int, chains: int, d: int) -> int:
         shape, lanes = (chains, d), chains * d
         positions, gradients = numba.carray(x, (rows, pitch)), numba.carray(g, (rows, pitch))
         try:
             for level in range(rows):
-                gradients[level, :lanes].reshape(shape)[:] = grad(positions[level, :lanes].reshape(shape))
+                fill(positions[level, :lanes].reshape(shape), gradients[level, :lanes].reshape(shape))
         except Exception:
             return 0
         return 1
@@ -40,9 +60,9 @@ def _filler(grad: Gradient, x: Array, g: Array) -> Callable[[int], None]:
     def fill(levels: int) -> None:
         positions, gradients = views[levels]
         if positions.ndim == 2:
-            gradients[...] = grad(positions)
+            gradients[...] = evaluate(grad, positions)
         else:
-            gradients[...] = grad(positions.reshape(-1, d)).reshape(gradients.shape)
+            gradients[...] = evaluate(grad, positions.reshape(-1, d)).reshape(gradients.shape)
 
     return fill
 
@@ -54,9 +74,7 @@ def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int
         held[0] = None  # so that the next result can reuse memory that is in the cache
         result = contiguous(given := grad(x), double)
         if result.shape != shape:
-            raise ValueError(
-                f"grad gave a {type(given).__name__} of shape {np.shape(given)} for x of shape {shape}"
-            )
+            raise _misshapen(given, x)
         held[0] = result
         return result
 

@@ -25,9 +25,8 @@ def _coefficient(polynomial: Any, k: int) -> Any:
 @inline
 def _times_z(polynomial: Any) -> Any:
     (low, high), excess = polynomial, polynomial[1] >> _TOP
-    return low << _ONE ^ excess * _CHARACTERISTIC[0], (high << _ONE | low >> _TOP) ^ excess * _CHARACTERISTIC[
-        1
-    ]
+    low, high = low << _ONE, high << _ONE | low >> _TOP
+    return low ^ excess * _CHARACTERISTIC[0], high ^ excess * _CHARACTERISTIC[1]
 
 
 @inline

@@ -18,9 +18,7 @@ NOISE = 0  # fill rows b and b + 1 of the normals from stream a, or row b alone 
 SIDE_STREAM = 1  # derive stream 1 from stream 0
 STAGE = 2  # on row a of the state
 RECORD = 3  # the same, but written to level b of the current draw
-GRADIENT = (
-    4  # of the first a rows of the state, and number b in its period. Lower codes treat each lane apart
-)
+GRADIENT = 4  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
 NEXT_DRAW = 5
 
 _PERIOD_STEPS = 16

@@ -16,7 +16,7 @@ from ubusweep.chains import start_chains
 from ubusweep.estimators.batch import Batch
 from ubusweep.estimators.jackknife import MIN_SEEDS, RESOLVED_CONFIDENCE, TOO_FEW_SEEDS, function_of_means
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import advance, assemble
+from ubusweep.kernels.program import advance
 from ubusweep.measurements.base import (
     Gatherer,
     Measurement,
@@ -55,7 +55,7 @@ class _Trials(Gatherer):
         streams = [self._point.stream(seed, f"trial {batch.first} {path}") for seed in self._seeds]
         trial = start_chains(self._target, self._coupling, streams, starts.shape[2], batch.coordinates)
         trial.place(*np.stack([starts, rest, starts, starts], axis=1))
-        program = assemble(self._coupling, advance(self._coupling, 1))
+        program = trial.assemble(advance(self._coupling, 1))
         trial.run(program._replace(term_weights=sign * program.term_weights), trial.new_draws(0))
         step, other, half, fine = trial.current().swapaxes(0, 1)
         return np.array([fine - step + (fine - half) / 3, step - other])

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import InstanceOf, field_validator
 
 from ubusweep.errors import InputError
+from ubusweep.kernels.gradients import evaluate
 from ubusweep.metrics import Array
 from ubusweep.records import suggestion
 from ubusweep.targets.base import SEEDS_PER_TILE, Constant, Target
@@ -119,7 +120,7 @@ class Python(Target):
         return np.array(self.gradient_function(x), float)  # a copy, since models may reuse their output
 
     def replace_by_grad(self, x: Array) -> None:
-        x[...] = self.gradient_function(x)
+        x[...] = evaluate(self.gradient_function, x)
 
     def potential(self, x: Array) -> Array:
         if (potential := self._functions[1]) is None:

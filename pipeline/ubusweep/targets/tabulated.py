@@ -13,7 +13,7 @@ from ubusweep.metrics import Array
 from ubusweep.targets.base import Target
 
 MAX_BYTES = 2**32
-_SHARED_FROM = 16  # inputs; with fewer, a projection costs no more than combining two
+_SHARED_PROJECTIONS_FROM = 16  # inputs; with fewer, a projection costs no more than combining two
 
 
 class TabulatedTarget(Target):
@@ -52,7 +52,7 @@ class ProjectedTarget(TabulatedTarget):
         return g
 
     def grad_around(self, vectors: Array, moves: Moves, out: Array) -> None:
-        if (field := self.gradient_function).table.shape[1] < _SHARED_FROM:
+        if (field := self.gradient_function).table.shape[1] < _SHARED_PROJECTIONS_FROM:
             super().grad_around(vectors, moves, out)
         else:
             fill_moved(

@@ -41,7 +41,8 @@ from ubusweep.targets import Target
 # The first features are the inner products of these base vectors, and the rest are values of f.
 _LEFT, _RIGHT = [V, V, Y, V, G, V], [V, Y, Y, G, G, HV]
 _CORE = len(_LEFT) + 1
-_STATE, _FLOWN = slice(VELOCITY, None, -1), slice(AT_AHEAD, AT_X + 1)  # of a probe: v and x, and f's slopes
+_STATE = slice(VELOCITY, None, -1)  # a probe's first rows, reversed into the usual order (v, x)
+_OF_POTENTIALS = slice(AT_AHEAD, AT_X + 1)  # the slopes of those values of f
 # A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
 _SIMPSON_EVERY = 8  # draws; on sharp targets this moved no estimate by a tenth of its standard error
@@ -77,7 +78,7 @@ class GeneralFeatures(Features):
         self._flight = 0.5 / np.sqrt(c * self._L)
         self._instant = min(self._flight / 50, h / 2)  # short enough to resolve whatever the step can
         self._aside = np.random.default_rng(0).choice([-1.0, 1.0], target.d) * np.sqrt(c) * self._flight
-        self._moves = Moves(
+        self._moves = Moves(  # in the order of a probe's slopes
             np.array([VELOCITY, VELOCITY, SIDEWAYS, SIDEWAYS, POSITION, VELOCITY, VELOCITY]),
             np.array([self._flight, -self._flight, 1, -1, 0, self._instant, -self._instant]),
         )
@@ -141,14 +142,18 @@ class GeneralFeatures(Features):
         only, and scaled up.
         """
         way = one[:SIDEWAYS] - other[:SIDEWAYS]
-        ends = _along(one[_FLOWN], way) + _along(other[_FLOWN], way)
+        ends = _along(one[_OF_POTENTIALS], way) + _along(other[_OF_POTENTIALS], way)
         changes = ends / 2
         if len(checked):
             if len(checked) < way.shape[2]:
-                one, other, way = (np.take(a[: _FLOWN.stop], checked, axis=2) for a in (one, other, way))
-                ends = _along(one[_FLOWN], way) + _along(other[_FLOWN], way)
-            middle = self._probe("middle", (one[_STATE] + other[_STATE]) / 2, _FLOWN.stop - _FLOWN.start)
-            changes += (2 * _along(middle[_FLOWN], way) - ends) * self._every / 3
+                one, other, way = (
+                    np.take(a[: _OF_POTENTIALS.stop], checked, axis=2) for a in (one, other, way)
+                )
+                ends = _along(one[_OF_POTENTIALS], way) + _along(other[_OF_POTENTIALS], way)
+            middle = self._probe(
+                "middle", (one[_STATE] + other[_STATE]) / 2, _OF_POTENTIALS.stop - _OF_POTENTIALS.start
+            )
+            changes += (2 * _along(middle[_OF_POTENTIALS], way) - ends) * self._every / 3
         (ahead, behind, left, right, here), flown = (
             changes[..., POSITION].T,
             self._flight * changes[..., VELOCITY].T,
@@ -166,6 +171,7 @@ class GeneralFeatures(Features):
                 self.totals["features"][:, part, level, 0, len(_LEFT) :] += changes
 
     def sums(self, seed: int) -> Sums:
+        self._probes.clear()  # the records need the room
         features, products, vectors = (
             self.totals[name][seed] for name in ("features", "products", "vectors")
         )
