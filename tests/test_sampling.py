@@ -38,7 +38,7 @@ def test_thinning_stopping_and_other_chains_leave_the_path_alone(target, steps, 
     assert part.equals(whole.isel(chain=[0, 1], draw=part.step.values - 1))
 
 
-@pytest.mark.parametrize(("d", "chains"), [(7, 5000), (9000, 5), (40_000, 2)])
+@pytest.mark.parametrize(("d", "chains"), [(7, 5000), (9000, 5), (40_000, 2), (350_001, 3)])
 @pytest.mark.parametrize("keep", [1, 3])
 def test_slabs_of_coordinates_leave_the_path_alone(d, chains, keep):
     """A user's model is run whole."""

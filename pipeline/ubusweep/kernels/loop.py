@@ -12,33 +12,52 @@ from ubusweep.kernels.noise import SHARING, derive_streams, load_state, next_nor
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, SIDE_STREAM, STAGE
 
 _STRIP = SHARING  # lanes
+_CACHED_LANES = 2**20
 _SIDE_KEY = 0x13198A2E03707344  # digits of π
 
 
 @uncounted_inline
-def _add_noise(v: Any, x: Any, normals: Any, lane: int, weights: Any) -> Any:
-    z = convert(load(normals, lane), np.float64)
+def _add_noise(v: Any, x: Any, normals: Any, weights: Any) -> Any:
+    z = convert(normals, np.float64)
     return fma(z, weights[0], v), fma(z, weights[1], x)
+
+
+@uncounted_inline
+def _numbers(program: Any, index: int) -> Any:
+    """A stage's coefficients and its first term's weights, as values that can stay in registers."""
+    matrix, weights = (
+        row(program.coefficients, index),
+        row(program.term_weights, row(program.instructions, index)[3]),
+    )
+    return (matrix[0], matrix[1]), (matrix[2], matrix[3]), (weights[0], weights[1])
+
+
+@uncounted_inline
+def _flow(field: Any, rows: Any, lane: int, numbers: Any, normals: Any) -> Any:
+    """v and x after a stage's flows and first term of noise, and the gradient that is to kick them."""
+    v, x, (decay, drift) = load(rows[0], lane), load(rows[1], lane), numbers[0]
+    return _add_noise(v * decay, fma(v, drift, x), normals, numbers[2]), force(field, x, rows[2], lane)
+
+
+@uncounted_inline
+def _kick(rows: Any, lane: int, numbers: Any, state: Any, g: Any) -> None:
+    store(rows[3], lane, fma(g, numbers[1][0], state[0]))
+    store(rows[4], lane, fma(g, numbers[1][1], state[1]))
 
 
 @uncounted_inline
 def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes: Any, terms: int) -> None:
     """`rows` points to v, x and ∇f, and to where v and x go. A stage has at least one term of noise."""
-    (v_in, x_in, g_in, v_out, x_out), (origin, start, stop) = rows, lanes
-    first, coefficients = row(program.instructions, index)[3], row(program.coefficients, index)
-    decay, drift, kick_v, kick_x = coefficients[0], coefficients[1], coefficients[2], coefficients[3]
+    (origin, start, stop), first = lanes, row(program.instructions, index)[3]
     normal_rows, weights = row(program.term_rows, first), row(program.term_weights, first)
-    first_normals, first_weights = row(normals, normal_rows[0]), (weights[0], weights[1])
+    first_normals, numbers = row(normals, normal_rows[0]), _numbers(program, index)
     for vector in range(start // WIDTH, stop // WIDTH):
         lane = vector * WIDTH
-        v, x = load(v_in, lane), load(x_in, lane)
-        g = force(field, x, g_in, lane)
-        v, x = _add_noise(v * decay, fma(v, drift, x), first_normals, lane - origin, first_weights)
+        state, g = _flow(field, rows, lane, numbers, load(first_normals, lane - origin))
         for term in range(1, terms):
-            pair = weights[2 * term], weights[2 * term + 1]
-            v, x = _add_noise(v, x, row(normals, normal_rows[term]), lane - origin, pair)
-        store(v_out, lane, fma(g, kick_v, v))
-        store(x_out, lane, fma(g, kick_x, x))
+            z = load(row(normals, normal_rows[term]), lane - origin)
+            state = _add_noise(state[0], state[1], z, (weights[2 * term], weights[2 * term + 1]))
+        _kick(rows, lane, numbers, state, g)
 
 
 @uncounted_inline
@@ -86,6 +105,34 @@ def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: 
 
 
 @uncounted_inline
+def _is_plain_step(program: Any, index: int, after: int) -> bool:
+    """Whether those instructions make one shared normal and use it up in one stage."""
+    noise, stage = row(program.instructions, index), row(program.instructions, after - 1)
+    if not (program.shared and program.fleeting and after - index == 2):
+        return False
+    return bool(noise[0] == NOISE and noise[1] == 0 and stage[0] == STAGE and stage[4] - stage[3] == 1)
+
+
+@uncounted_inline
+def _plain_step(program: Any, index: int, arrays: Any, field: Any, stop: int) -> None:
+    """What `_shared_noise` and `_stage` do in turn, at the even pace that main memory serves best."""
+    streams, pitch = row(arrays[1], 0), arrays[1].shape[1]
+    rows = _in_place(field, arrays[0], row(program.instructions, index + 1)[1])
+    numbers = _numbers(program, index + 1)
+    for group in range(-(-stop // SHARING)):
+        generators = load_state(streams, pitch, group * WIDTH)
+        for first in range(group * SHARING, (group + 1) * SHARING, 2 * WIDTH):
+            pair, generators = next_normals(generators)
+            for half in range(2):
+                lane = first + half * WIDTH
+                if lane < stop:
+                    _fetch_next_strip(rows, lane)
+                    state, g = _flow(field, rows, lane, numbers, pair[half])
+                    _kick(rows, lane, numbers, state, g)
+        store_state(streams, pitch, group * WIDTH, generators)
+
+
+@uncounted_inline
 def _work_on_lanes(
     program: Any, index: int, arrays: Any, field: Any, lanes: Any, draw: int, in_strips: bool
 ) -> None:
@@ -119,11 +166,24 @@ def _work_on_lanes(
 
 
 @uncounted_inline
-def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, strip: int) -> None:
+def _work_in_strips(
+    program: Any, index: int, after: int, arrays: Any, field: Any, lanes: int, draw: int
+) -> None:
+    """Making noise then hides the wait for memory, and fleeting normals stay in the cache."""
+    if lanes > _CACHED_LANES and _is_plain_step(program, index, after):
+        _plain_step(program, index, arrays, field, lanes)
+        return
+    for start in range(0, lanes, _STRIP):
+        part = start if program.fleeting else 0, start, min(start + _STRIP, lanes)
+        for each in range(index, after):
+            _work_on_lanes(program, each, arrays, field, part, draw, True)
+
+
+@uncounted_inline
+def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, in_strips: bool) -> None:
     """The state has v, x and ∇f of each level as rows, and the draws are (2, level, draw, lane).
 
-    A block of lanes runs the whole program. With a `strip` there is one block, and between gradients it goes
-    a strip at a time: making noise then hides the wait for memory, and fleeting normals stay in the cache.
+    A block of lanes runs the whole program. Strips need all lanes to be in one block.
     """
     state, words, normals, draws = arrays
     levels, pitch, block, capacity = len(state) // 3, state.shape[1], normals.shape[1], draws.shape[2]
@@ -140,43 +200,40 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, str
                         refresh(field, instruction[1], x, g, pitch, instruction[2])
                     elif instruction[0] == NEXT_DRAW:
                         draw += 1
-                    elif not strip:
+                    elif not in_strips:
                         _work_on_lanes(program, index, rows, field, (origin, origin, end), draw, False)
                     else:
                         while after < last and row(program.instructions, after)[0] < GRADIENT:
                             after += 1
-                        for start in range(0, end, strip):
-                            part = start if program.fleeting else 0, start, min(start + strip, end)
-                            for each in range(index, after):
-                                _work_on_lanes(program, each, rows, field, part, draw, True)
+                        _work_in_strips(program, index, after, rows, field, end, draw)
                     index = after
 
 
 # One function for each, since processes that race to cache two signatures of one function can swap them.
 @uncounted_kernel
 def _run_diagonal(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
-    _run(program, arrays, field, lanes, first_draw, 0)
+    _run(program, arrays, field, lanes, first_draw, False)
 
 
 @uncounted_kernel
 def _run_log_cosh(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
-    _run(program, arrays, field, lanes, first_draw, 0)
+    _run(program, arrays, field, lanes, first_draw, False)
 
 
 @uncounted_kernel
 def _run_products(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
-    _run(program, arrays, field, lanes, first_draw, _STRIP)
+    _run(program, arrays, field, lanes, first_draw, True)
 
 
 @uncounted_kernel
 def _run_compiled(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
-    _run(program, arrays, field, lanes, first_draw, _STRIP)
+    _run(program, arrays, field, lanes, first_draw, True)
 
 
 # It keeps the GIL, which other threads get during the gradient: taking it back cost a twentieth of a step.
 @partial(uncounted_kernel, nogil=False)
 def _run_interpreted(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
-    _run(program, arrays, field, lanes, first_draw, _STRIP)
+    _run(program, arrays, field, lanes, first_draw, True)
 
 
 LOOPS = {
