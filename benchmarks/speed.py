@@ -113,7 +113,7 @@ def own_gradient():
     """`sample` with a NumPy gradient: µs a step, beside the gradient alone plus the Gaussian's step."""
     rows = []
     for d, chains in OWN_GRADIENTS:
-        steps = max(min(1000, 10**9 // d), 10**8 // (d * chains))
+        steps = max(1000, 10**8 // (d * chains))
         x, built_in = np.random.default_rng(0).normal(size=(chains, d)) / 2, Gaussian(d=d)
         gradients = {
             "λx": partial(np.multiply, built_in.eigenvalues),
@@ -182,7 +182,7 @@ def runs():
             ours, target = run.seconds / run.gradients, ubusweep.load_study(run.study).build_target(d)
         steps = max(20, int(0.05 / ours / 8))
         # Eight seeds, alone or with both references beside them.
-        theirs = min(jax_steps.step_seconds(target, "ubu", chains, steps) / chains for chains in (8, 24))
+        theirs = [jax_steps.step_seconds(target, "ubu", chains, steps) / chains for chains in (8, 24)]
         share = f"{2 * _multiplications(target) / ours / peak:.0%}" if _multiplications(target) else ""
         rows.append(
             [
@@ -190,8 +190,8 @@ def runs():
                 f"{d:,}",
                 f"{run.seconds:.0f}",
                 figure(ours * 1e6),
-                figure(theirs * 1e6),
-                f"{theirs / ours:.2f}",
+                *(figure(seconds * 1e6) for seconds in theirs),
+                f"{min(theirs) / ours:.2f}",
                 share,
             ]
         )
@@ -200,7 +200,8 @@ def runs():
         "d",
         "Seconds",
         "ubusweep",
-        "JAX",
+        "JAX, 8 chains",
+        "JAX, 24",
         "Times as fast",
         f"Of BLAS's {peak / 1e9:.0f} GFLOP/s",
     ]
