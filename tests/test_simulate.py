@@ -50,7 +50,9 @@ def test_the_length_of_legs_changes_no_bit(monkeypatch):
     assert finish(point, [0]) == whole
 
 
-@pytest.mark.parametrize(("target", "d"), [({"kind": "gaussian"}, 5), *list(TARGETS.values())[1:]])
+@pytest.mark.parametrize(
+    ("target", "d"), [({"kind": "gaussian"}, 5), *list(TARGETS.values())[1:], ({"kind": "ridge"}, 9)]
+)
 def test_a_cell_does_not_depend_on_the_seeds_beside_it(target, d):
     point = InMemory(target, d, 0.5, time=150, keep=10)
     (together, all_chunks), (alone, chunks) = finish(point, range(8)), finish(point, [5])

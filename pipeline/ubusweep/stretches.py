@@ -14,7 +14,7 @@ from ubusweep.chains import start_chains
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.jumps import space_streams
 from ubusweep.kernels.lanes import padded_length
-from ubusweep.kernels.program import NOISE, Piece, assemble, period_steps
+from ubusweep.kernels.program import NOISE, Piece, period_steps
 from ubusweep.kernels.staggered import Kept, run_staggered
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.study.problem import relaxation_time
@@ -80,7 +80,7 @@ def _merging_time(target: SeparableTarget, coupling: Coupling) -> float:
 def run_split(target: SeparableTarget, chains: Ensemble, split: Split, step: int, kept: Kept) -> int:
     """Advance chains that are at that step up to the first joint that fails, and return the periods taken."""
     coupling, whole = chains.coupling, period_steps(chains.coupling)
-    code, stream = assemble(coupling, [(Piece(whole), 1)]).instructions.T[:2]
+    code, stream = chains.assemble([(Piece(whole), 1)]).instructions.T[:2]
     words = np.empty((split.stretches, 4, chains.pitch), np.uint32)
     words[0] = chains.words[:4]
     space_streams(words, 2 * int(np.count_nonzero((code == NOISE) & (stream == 0))) * split.length)

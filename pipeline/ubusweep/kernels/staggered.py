@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ubusweep.kernels.compiling import inline, kernel
-from ubusweep.kernels.program import Piece, assemble, period_steps
+from ubusweep.kernels.program import Piece, period_steps
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.metrics import Array
 
@@ -60,15 +60,13 @@ def _collect(steps: Any, states: Any, starts: Any, whole: int, before: Any, draw
 
 def run_staggered(ensemble: Ensemble, periods: int, starts: NDArray[np.int64], kept: Kept) -> bool:
     """Run on, keeping the draws of the first streams, which are at `starts`. False if any runs away."""
-    coupling, whole = ensemble.coupling, period_steps(ensemble.coupling)
+    whole = period_steps(ensemble.coupling)
     inner_steps = {(step - 1) % whole + 1 for step in kept.steps[:-1][:whole].tolist()}
     pieces = {0: Piece(whole)} | {step: Piece(whole, (step,)) for step in inner_steps}
     if len(inner_steps) > 1:
         pieces[whole + 1] = Piece(whole, tuple(range(1, whole + 1)))
-    program, spans = (
-        assemble(coupling, [(piece, 1) for piece in pieces.values()]),
-        np.zeros((whole + 2, 3), int),
-    )
+    program = ensemble.assemble([(piece, 1) for piece in pieces.values()])
+    spans = np.zeros((whole + 2, 3), int)
     spans[list(pieces)] = program.segments
 
     periods_a_draw = max(1, int(kept.steps[-1]) // (len(kept.steps) * len(starts) * whole))

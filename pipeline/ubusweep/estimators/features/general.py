@@ -65,10 +65,16 @@ def _mixing(flight: float) -> Array:
     return np.array([[[part.get(vector, 0.0) for vector in VECTORS] for part in pair] for pair in gradients])
 
 
-def _along(slopes: Array, way: Array) -> Array:
-    """The inner products of some rows of a probe with others, as (seed, slope, way)."""
-    left, right = (rows.reshape(*rows.shape[:2], -1) for rows in (slopes, way))
+def _along(probe: Array, way: Array) -> Array:
+    """The inner products of the potentials' slopes with a way in x and v, as (seed, slope, x or v)."""
+    left, right = (rows.reshape(*rows.shape[:2], -1) for rows in (probe[_OF_POTENTIALS], way))
     return np.asarray(left.swapaxes(0, 1) @ right.transpose(1, 2, 0))
+
+
+def _way_and_ends(one: Array, other: Array) -> tuple[Array, Array]:
+    """The way from the other probe to the one, and the sum of their slopes along it."""
+    way = one[:SIDEWAYS] - other[:SIDEWAYS]
+    return way, _along(one, way) + _along(other, way)
 
 
 class GeneralFeatures(Features):
@@ -83,6 +89,7 @@ class GeneralFeatures(Features):
             np.array([self._flight, -self._flight, 1, -1, 0, self._instant, -self._instant]),
         )
         self._nudge = Moves(np.array([AT_X]), np.array([1e-5 / self._L]))
+        self._midway = ladder.sides.mean(axis=0)
         self._probes: dict[str, Array] = {}
         # With an O flow the chain strays further, and a sample of the corrections would double the error.
         self._every = 1 if ladder.scheme.needs_antithetic else _SIMPSON_EVERY
@@ -128,9 +135,9 @@ class GeneralFeatures(Features):
         rows = probe.reshape(len(probe), -1, self._target.d)
         fill_points(rows, self._nudge, rows[AT_NUDGED:])
         self._target.replace_by_grad(rows[AT_NUDGED])
-        steps, midway = (self._instant, self._nudge.distance[0]), self.ladder.sides[:, level].mean()
+        steps = self._instant, self._nudge.distance[0]
         sums = self.totals["vectors"], self.totals["states"][part, level]
-        products = sum_base(probe, steps, dgemm_address(), midway, *sums)
+        products = sum_base(probe, steps, dgemm_address(), self._midway[level], *sums)
         self.totals["products"][:, level] += products
         self.totals["features"][:, part, level, 0, : len(_LEFT)] += products[:, _LEFT, _RIGHT]
         return probe
@@ -141,23 +148,19 @@ class GeneralFeatures(Features):
         The trapezoid rule is nearly exact, so Simpson's correction to it is taken at the `checked` samples
         only, and scaled up.
         """
-        way = one[:SIDEWAYS] - other[:SIDEWAYS]
-        ends = _along(one[_OF_POTENTIALS], way) + _along(other[_OF_POTENTIALS], way)
+        way, ends = _way_and_ends(one, other)
         changes = ends / 2
         if len(checked):
             if len(checked) < way.shape[2]:
-                one, other, way = (
-                    np.take(a[: _OF_POTENTIALS.stop], checked, axis=2) for a in (one, other, way)
+                one, other = (
+                    np.take(probe[: _OF_POTENTIALS.stop], checked, axis=2) for probe in (one, other)
                 )
-                ends = _along(one[_OF_POTENTIALS], way) + _along(other[_OF_POTENTIALS], way)
-            middle = self._probe(
-                "middle", (one[_STATE] + other[_STATE]) / 2, _OF_POTENTIALS.stop - _OF_POTENTIALS.start
-            )
-            changes += (2 * _along(middle[_OF_POTENTIALS], way) - ends) * self._every / 3
-        (ahead, behind, left, right, here), flown = (
-            changes[..., POSITION].T,
-            self._flight * changes[..., VELOCITY].T,
-        )
+                way, ends = _way_and_ends(one, other)
+            points = _OF_POTENTIALS.stop - _OF_POTENTIALS.start
+            middle = self._probe("middle", (one[_STATE] + other[_STATE]) / 2, points)
+            changes += (2 * _along(middle, way) - ends) * self._every / 3
+        ahead, behind, left, right, here = changes[..., POSITION].T
+        flown = self._flight * changes[..., VELOCITY].T
         return np.transpose([here, ahead + flown[0], behind - flown[1], left + right])
 
     def add(self, batch: Batch, part: int) -> None:
