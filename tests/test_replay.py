@@ -26,6 +26,7 @@ def one_cell(path, kind, scheme, d, chains):
         ("product", "baoab", 1030, 2),
         ("product", "ee", 1, 3),
         ("ridge", "baoab", 6, 2),
+        ("ridge", "ubu", 6, 2),
     ],
 )
 def test_a_replay_over_many_chunks_gives_the_stored_record(tmp_path, monkeypatch, kind, scheme, d, chains):

@@ -1,57 +1,113 @@
 import numpy as np
 import pytest
 
-from ubusweep.estimators.batch import Batch
-from ubusweep.estimators.features.general import GeneralFeatures
+from in_memory import InMemory
+from models import model
+from ubusweep.estimators.batch import Batch, batch_end, part_boundaries
+from ubusweep.estimators.features import general
 from ubusweep.estimators.ladder import CHAIN, FINE, Ladder
 from ubusweep.schemes import Scheme
 from ubusweep.targets import Product, Ridge
 
 POTENTIAL = 6
+C, FLIGHT = 0.1, 0.5  # for L = 10
+
+
+def gathered(target, scheme, states, capacity=16):
+    """Features that have seen states (v or x, level, draw, seed, chain, coordinate)."""
+    draws, seeds, chains, d = states.shape[2:]
+    features, first = general.GeneralFeatures(target, Ladder(Scheme(scheme), 4), 1e-3, 2, C), 0
+    features.reset(seeds, draws)
+    while first < draws:
+        end = batch_end(first, draws, capacity)
+        buffer = states[:, :, first:end].reshape(2, -1, end - first, seeds * chains * d).copy()
+        batch = Batch(buffer, first, end - first, seeds, chains, range(d))
+        features.add(batch, int(first >= part_boundaries(draws)[0]))
+        first = end
+    return features
+
+
+def coupled(scheme, gap, *shape):
+    rng, levels = np.random.default_rng(0), len(Ladder(Scheme(scheme), 4).levels)
+    return rng.normal(size=(2, 1, *shape)) + gap * rng.normal(size=(2, levels, *shape))
+
+
+def derivatives(x):
+    """The second and third of `Product(shift=1)`."""
+    slope = np.tanh(x - 1)
+    return 1 + 9 * (1 - slope**2), -18 * slope * (1 - slope**2)
 
 
 @pytest.mark.parametrize("scheme", ["ubu", "baoab"])
-@pytest.mark.parametrize("size", [1, 3, 16])
-def test_differences_of_f_come_from_gradients_to_fifth_order(scheme, size):
-    """The states stand still, so a sample of Simpson's corrections is as good as all of them."""
-    target, ladder, draws = Ridge(d=6), Ladder(Scheme(scheme), 4), 48
-    rng = np.random.default_rng(0)
-    states = rng.normal(size=(2, 1, 1, 24)) + 0.1 * rng.normal(size=(2, len(ladder.levels), 1, 24))
-    features = GeneralFeatures(target, ladder, 0.1, 0.5)
-    features.reset(2)
-    for first in range(0, draws, size):
-        features.add(Batch(np.repeat(states, size, axis=2), first, size, 2, 2, range(6)), 0)
+@pytest.mark.parametrize(("draws", "capacity"), [(1, 1), (7, 3), (48, 1), (48, 16), (301, 50)])
+def test_differences_of_f_come_from_gradients_to_fifth_order_in_each_part(scheme, draws, capacity):
+    """The states stand still, so a sample of the corrections is as good as all of them."""
+    target, states = Ridge(d=6), coupled(scheme, 0.1, 1, 2, 2, 6)
+    features = gathered(target, scheme, states.repeat(draws, axis=2), capacity)
 
     chain, fine = (states[1, level].reshape(4, 6) for level in (CHAIN, FINE))
     exact = (target.potential(chain) - target.potential(fine)).reshape(2, 2).sum(axis=1)
     trapezoid = ((target.grad(chain) + target.grad(fine)) * (chain - fine) / 2).reshape(2, -1).sum(axis=1)
-    found = [features.sums(seed).features[0, CHAIN, 0, POTENTIAL] / draws for seed in range(2)]
-    assert np.linalg.norm(found - exact) < 0.02 * np.linalg.norm(trapezoid - exact)
+    for part, count in enumerate((draws // 8, draws - draws // 8)):
+        found = [features.sums(seed).features[part, CHAIN, 0, POTENTIAL] for seed in range(2)]
+        assert np.linalg.norm(found - count * exact) <= 0.02 * count * np.linalg.norm(trapezoid - exact)
 
 
-@pytest.mark.parametrize(("d", "chains", "draws"), [(1, 1, 1), (5, 3, 40), (208, 1, 2), (431, 2, 3)])
-def test_sums_are_those_of_the_exact_derivatives(d, chains, draws):
-    target, ladder, seeds, c = Product(d=d, shift=1), Ladder(Scheme("ubu"), 4), 2, 0.1
-    buffer = np.random.default_rng(0).normal(size=(2, 3, draws, seeds * chains * d))
-    batch, features = (
-        Batch(buffer, 0, draws, seeds, chains, range(d)),
-        GeneralFeatures(target, ladder, c, 1e-3),
+@pytest.mark.parametrize(("d", "chains", "draws"), [(1, 1, 2), (5, 3, 70), (208, 1, 9), (431, 2, 3)])
+def test_every_feature_follows_close_states_between_the_exact_draws(d, chains, draws):
+    target, states = Product(d=d, shift=1), coupled("ubu", 1e-5, draws, 2, chains, d)
+    features = gathered(target, "ubu", states)
+
+    (v, x), f, aside = states, target.terms, features._aside
+    y, g = x - target.mode, target.grad(x)
+    terms = [v * v, v * y, y * y, v * g, g * g, derivatives(x)[0] * v * v]
+    terms += [f(x), f(x + FLIGHT * v), f(x - FLIGHT * v), f(x + aside) + f(x - aside)]
+    changes = np.array(terms) - np.array(terms)[:, [FINE]]
+    found = features.totals["features"].sum(axis=1)[:, :, 0]
+    typical = np.sqrt(np.einsum("klnscd,klnscd->k", changes, changes))
+    assert (abs(found - np.einsum("klnscd->slk", changes)) < 1e-3 * typical).all()
+    np.testing.assert_allclose(
+        features.totals["states"].sum(axis=0), np.einsum("alnscd->lasd", states - states[:, [FINE]])
     )
-    features.reset(seeds)
-    features.add(batch, 1)
 
-    (v, x), flight = batch.states, 0.5
-    slope = np.tanh(x - 1)
-    g, second, third = target.grad(x), 1 + 9 * (1 - slope**2), -18 * slope * (1 - slope**2)
-    flown = [
-        target.grad(x + offset) for offset in (flight * v, -flight * v, features._aside, -features._aside)
-    ]
+
+@pytest.mark.parametrize(("scheme", "gap"), [("ubu", 1e-8), ("baoab", 1)])
+@pytest.mark.parametrize(("d", "chains", "draws"), [(1, 1, 1), (5, 3, 40), (208, 1, 2), (431, 2, 3)])
+def test_sums_are_those_of_the_exact_derivatives(scheme, gap, d, chains, draws):
+    target, states = Product(d=d, shift=1), coupled(scheme, gap, draws, 2, chains, d)
+    features = gathered(target, scheme, states)
+
+    (v, x), aside = states, features._aside
+    g, (second, third) = target.grad(x), derivatives(x)
+    flown = [target.grad(x + offset) for offset in (FLIGHT * v, -FLIGHT * v, aside, -aside)]
     base = np.array(
         [v, x - target.mode, g, second * v, second * g, third * v**2, *flown[:2], flown[2] + flown[3]]
     )
     for found, exact in (
         (features.totals["products"], np.einsum("alnscd,blnscd->slab", base, base)),
-        (features.totals["vectors"], np.einsum("l,alnscd->sad", ladder.sides.mean(axis=0), base)),
-        (features.totals["states"][1], np.einsum("alnscd->lsad", base[:2])),
+        (features.totals["vectors"], np.einsum("l,alnscd->sad", features.ladder.sides.mean(axis=0), base)),
     ):
         np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-5 * abs(exact).max())
+
+
+SHARP = model(L=10, grad=lambda x: x + 0.9 * np.tanh(10 * x - 3))
+WELLS = model(m=-1, mode=0, grad=lambda x: x - 2 * np.tanh(x))
+
+
+@pytest.mark.parametrize(
+    ("target", "scheme", "h", "gamma"),
+    [
+        (SHARP, "ubu", 1, 2),
+        (SHARP, "bub", 1, 2),
+        (SHARP, "ee", 0.5, 2),
+        (SHARP, "ee", 0.25, 0.05),  # here and in the wells, chains leave their references for a while
+        (WELLS, "ee", 0.5, 2),
+    ],
+)
+def test_the_estimate_is_that_of_evaluating_every_draw(monkeypatch, target, scheme, h, gamma):
+    cell = InMemory(target, 4, h, scheme, {"gamma": gamma}, time=5000, burn_in=2000)
+    sampled = cell.estimate()
+    monkeypatch.setattr(general, "_EXACT_EVERY", 1)
+    for metric, whole in cell.estimate().items():
+        assert abs(sampled[metric]["w2"] - whole["w2"]) < 0.3 * whole["w2_se"]
+        assert sampled[metric]["w2_se"] == pytest.approx(whole["w2_se"], rel=0.05)

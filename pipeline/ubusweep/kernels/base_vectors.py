@@ -23,10 +23,18 @@ _COUNT = len(VECTORS)
 _TILE = 208  # numbers of each vector
 
 
-def new_probe(shape: tuple[int, ...]) -> Array:
-    """Room for the rows at states (seed, sample, coordinate), and to read whole lanes at the end."""
-    rows = AT_NUDGED + 1
-    return np.asarray(aligned_zeros((rows * math.prod(shape) + WIDTH,))[:-WIDTH].reshape(rows, *shape))
+class ProbeRoom:
+    """Memory for one probe after another, since the pages of a new array would take longer than the work."""
+
+    def __init__(self) -> None:
+        self._numbers = np.zeros(0)
+
+    def probe(self, shape: tuple[int, ...]) -> Array:
+        """The rows at states (seed, sample, coordinate). Whole lanes can be read at its end."""
+        size = (AT_NUDGED + 1) * math.prod(shape)
+        if len(self._numbers) < size + WIDTH:
+            self._numbers = aligned_zeros((size + WIDTH,))
+        return self._numbers[:size].reshape(-1, *shape)
 
 
 @inline
@@ -49,7 +57,7 @@ def _fill_base(probe: Array, instant: float, nudge: float, first: int, count: in
 @inline
 def _add_by_coordinate(base: Array, first: int, count: int, weight: float, totals: Array) -> None:
     d = totals.shape[1]
-    for vector in range(len(totals)):
+    for vector in range(_COUNT):
         values, total = row(base, vector), row(totals, vector)
         for origin in range(-(first % d), count, d):
             for place in range(max(origin, 0), min(origin + d, count)):
@@ -57,19 +65,23 @@ def _add_by_coordinate(base: Array, first: int, count: int, weight: float, total
 
 
 @kernel
-def sum_base(probe: Array, steps: Any, dgemm: int, weight: float, vectors: Array, states: Array) -> Array:
-    """Each seed's inner products of the base vectors. `steps` are the instant and the nudge.
+def sum_base(probe: Array, steps: Any, dgemm: int, weight: float, vectors: Array, ways: Array) -> Array:
+    """Each seed's inner products with the base vectors: of themselves, then of the rows of `ways`.
 
-    It adds them with that weight to `vectors`, and v and y to `states`. Both are (seed, vector, coordinate).
+    `steps` are the instant and the nudge. The base vectors are also added with that weight to `vectors`,
+    which is (seed, vector, coordinate).
     """
     seeds, size = len(vectors), probe[0, 0].size
-    base, products = aligned_empty(_COUNT, _TILE), np.zeros((seeds, _COUNT, _COUNT))
+    base, products = aligned_empty(_COUNT, _TILE), np.zeros((seeds, _COUNT + len(ways), _COUNT))
     for seed in range(seeds):
         tile, result = (row(base, 0), 0, _TILE), (row(products, seed), 0, _COUNT)
+        along = row(products, seed), _COUNT * _COUNT, _COUNT
         for first in range(0, size, _TILE):
             count = min(_TILE, size - first)
             _fill_base(probe, steps[0], steps[1], seed * size + first, count, base)
             gemm(dgemm, (TRANSPOSED, PLAIN), (_COUNT, _COUNT, count), tile, tile, 1.0, result)
+            if len(ways):
+                way = row(ways, 0), seed * size + first, seeds * size
+                gemm(dgemm, (TRANSPOSED, PLAIN), (_COUNT, len(ways), count), tile, way, 1.0, along)
             _add_by_coordinate(base, first, count, weight, vectors[seed])
-            _add_by_coordinate(base, first, count, 1.0, states[seed])
     return products

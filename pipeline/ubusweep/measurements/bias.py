@@ -72,11 +72,11 @@ class Bias(Measurement):
         return self.ladder.levels
 
     def layout(self, target: Target) -> Values:
-        basis = features_for(target, self.ladder, self.problem.c, self.point.h).basis
+        basis = features_for(target, self.ladder, **self.dynamics).basis
         return {"size": record_type(basis, target.d).itemsize // 8, "basis": basis._asdict()}
 
     def gatherer(self, target: Target, seeds: Sequence[int], draws: int) -> BiasStatistics:
-        features = features_for(target, self.ladder, self.problem.c, self.point.h)
+        features = features_for(target, self.ladder, **self.dynamics)
         return BiasStatistics(self.problem, features, target.mode, len(seeds), draws)
 
     def predict(self, eigenvalues: Array | None) -> Values:

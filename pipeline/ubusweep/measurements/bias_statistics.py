@@ -34,7 +34,7 @@ class BiasStatistics(Gatherer):
     def __init__(self, problem: Problem, features: Features, mode: Array, seeds: int, draws: int) -> None:
         self._problem, self._features, self._draws = problem, features, draws
         self._early, self._wander = part_boundaries(draws)[0], Wander(problem, mode, seeds, draws, FINE)
-        features.reset(seeds)
+        features.reset(seeds, draws)
         self.totals = features.totals | self._wander.totals | {"gaps": np.zeros((seeds, 2, 3))}
 
     def add(self, batch: Batch) -> None:

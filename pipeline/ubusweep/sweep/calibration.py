@@ -21,6 +21,7 @@ _TIMED_SECONDS = 0.015
 _SLOW_SECONDS = 0.1  # beside this, the cost of starting a run is nothing
 _MOST_STEPS = 2**20
 _MOST_DIMENSIONS = 5
+_FEWEST_DRAWS = 7  # from 8 on, a run has two parts, and each opens with a costly draw
 _MOST_DRAWS = 127  # from 128 on, a walk may spread its draws out
 
 
@@ -74,9 +75,10 @@ def calibrate(problem: Problem, target: Target, point: Point) -> Rates:
     shortest, around = min(shortest_run() for _ in range(2))
     step = _rate(step_seconds, step_seconds(1), 4, _MOST_STEPS)
     if shortest > _SLOW_SECONDS and batch_capacity(small, len(tile.seeds)) == 1:
-        draw = max(0, shortest - step)  # draws are taken one at a time, so more would only repeat the first
+        _seconds_to(simulation := start(0, 2), 1)  # the first draw costs more, and the rest are alike
+        draw = max(0, _seconds_to(simulation, 2) - step)
     else:
-        draw = max(0, _rate(draw_seconds, shortest, 8, _MOST_DRAWS) - step)
+        draw = max(0, _rate(draw_seconds, shortest, _FEWEST_DRAWS, _MOST_DRAWS) - step)
     slabs = problem.d / small.slab
     scale = problem.chains * tile_size(problem, target) / (small.chains * len(tile.seeds))
     entry = max(0, shortest - step - draw)

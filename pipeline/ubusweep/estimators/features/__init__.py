@@ -8,10 +8,10 @@ from ubusweep.estimators.ladder import Ladder
 from ubusweep.targets import Gaussian, Product, Target
 
 
-def features_for(target: Target, ladder: Ladder, c: float, h: float) -> Features:
+def features_for(target: Target, ladder: Ladder, h: float, gamma: float, c: float) -> Features:
     """The richest features that the target's structure allows."""
     if isinstance(target, Gaussian):
         return QuadraticFeatures(target, ladder, c)
     if isinstance(target, Product):
         return PooledFeatures(target, ladder, c)
-    return GeneralFeatures(target, ladder, c, h)
+    return GeneralFeatures(target, ladder, h, gamma, c)

@@ -5,11 +5,12 @@ features are f a short flight away, which see a sharp bend that derivatives at x
 """
 
 import math
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
 
-from ubusweep.estimators.batch import Batch
+from ubusweep.estimators.batch import Batch, part_boundaries
 from ubusweep.estimators.features.base import Basis, Features, Sums, mixed_products
 from ubusweep.estimators.ladder import FINE, Ladder
 from ubusweep.kernels.base_vectors import (
@@ -28,9 +29,9 @@ from ubusweep.kernels.base_vectors import (
     VECTORS,
     VELOCITY,
     G,
+    ProbeRoom,
     V,
     Y,
-    new_probe,
     sum_base,
 )
 from ubusweep.kernels.blas import dgemm_address
@@ -45,7 +46,8 @@ _STATE = slice(VELOCITY, None, -1)  # a probe's first rows, reversed into the us
 _OF_POTENTIALS = slice(AT_AHEAD, AT_X + 1)  # the slopes of those values of f
 # A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
-_SIMPSON_EVERY = 8  # draws; on sharp targets this moved no estimate by a tenth of its standard error
+_EXACT_EVERY = 32  # draws; docs/estimator.md has what that does to the estimates
+_NO_WAYS = np.zeros((0, 0))
 
 
 def _mixing(flight: float) -> Array:
@@ -71,14 +73,13 @@ def _along(probe: Array, way: Array) -> Array:
     return np.asarray(left.swapaxes(0, 1) @ right.transpose(1, 2, 0))
 
 
-def _way_and_ends(one: Array, other: Array) -> tuple[Array, Array]:
-    """The way from the other probe to the one, and the sum of their slopes along it."""
-    way = one[:SIDEWAYS] - other[:SIDEWAYS]
-    return way, _along(one, way) + _along(other, way)
+def _at(states: Array, chosen: Any) -> Array:
+    """The chosen draws of (..., draw, chain, coordinate), with no copy if that is all of them."""
+    return states if chosen.all() else states.compress(chosen, axis=-3)
 
 
 class GeneralFeatures(Features):
-    def __init__(self, target: Target, ladder: Ladder, c: float, h: float) -> None:
+    def __init__(self, target: Target, ladder: Ladder, h: float, gamma: float, c: float) -> None:
         super().__init__(ladder, c)
         self._target, self._L = target, target.constants["L"].value
         self._flight = 0.5 / np.sqrt(c * self._L)
@@ -90,11 +91,15 @@ class GeneralFeatures(Features):
         )
         self._nudge = Moves(np.array([AT_X]), np.array([1e-5 / self._L]))
         self._midway = ladder.sides.mean(axis=0)
-        self._probes: dict[str, Array] = {}
-        # With an O flow the chain strays further, and a sample of the corrections would double the error.
-        self._every = 1 if ladder.scheme.needs_antithetic else _SIMPSON_EVERY
+        self._others = [level for level in range(len(ladder.levels)) if level != FINE]
+        self._rooms: dict[str, ProbeRoom] = defaultdict(ProbeRoom)
+        # Coupled states can lie too far apart to linearise with an O flow, or unless the friction is twice
+        # what makes every such f contract.
+        m = target.constants["m"].value
+        contracts = m > 0 and gamma > 2 * (math.sqrt(c * self._L) - math.sqrt(c * m))
+        self._every = _EXACT_EVERY if contracts and not ladder.scheme.needs_antithetic else 1
         self._mixing = mixing = _mixing(self._flight)
-        ratio = self._L / max(target.constants["m"].value, self._L / 1e4)
+        ratio = self._L / max(m, self._L / 1e4)
         self.basis = Basis(
             groups=1,
             size=len(mixing),
@@ -106,78 +111,88 @@ class GeneralFeatures(Features):
             mixing=mixing.tolist(),
         )
 
-    def reset(self, seeds: int) -> None:
-        levels, d = len(self.ladder.levels), self._target.d
+    def reset(self, seeds: int, draws: int) -> None:
+        levels, d, early = len(self.ladder.levels), self._target.d, part_boundaries(draws)[0]
+        self._parts = range(early), range(early, draws)
         self.totals = {
             "features": np.zeros((seeds, 2, levels, 1, self.basis.size)),
             "products": np.zeros((seeds, levels, len(VECTORS), len(VECTORS))),
-            "states": np.zeros((2, levels, seeds, 2, d)),
+            "states": np.zeros((2, levels, 2, seeds, d)),
             "vectors": np.zeros((seeds, len(VECTORS), d)),
         }
 
     def _probe(self, role: str, states: Array, points: int) -> Array:
-        """The slopes at the first so many points around states (v or x, seed, ..., coordinate).
-
-        Each role keeps its array, since the pages of a new one would take longer than the work.
-        """
+        """The slopes at the first so many points around states (v or x, seed, ..., coordinate)."""
         shape = states.shape[1], math.prod(states.shape[2:-1]), states.shape[-1]
-        if (probe := self._probes.get(role)) is None or probe.shape[1:] != shape:
-            probe = self._probes[role] = new_probe(shape)
-            probe[SIDEWAYS], probe[MODE] = self._aside, self._target.mode
+        probe = self._rooms[role].probe(shape)
         probe[_STATE].reshape(states.shape)[...] = states
+        probe[SIDEWAYS], probe[MODE] = self._aside, self._target.mode
         rows = probe.reshape(len(probe), -1, shape[-1])
         self._target.grad_around(rows[:MODE], self._moves.part(0, points), rows[AT_AHEAD:][:points])
         return probe
 
-    def _add_level(self, states: Array, part: int, level: int) -> Array:
-        """Add everything but the potentials, and give the probe."""
-        probe = self._probe("fine" if level == FINE else "other", states, len(self._moves.along))
+    def _add_vectors(self, role: str, states: Array, weight: float, ways: Array = _NO_WAYS) -> Any:
+        """Add the base vectors at those states, and give the probe and its inner products."""
+        probe = self._probe(role, states, len(self._moves.along))
         rows = probe.reshape(len(probe), -1, self._target.d)
         fill_points(rows, self._nudge, rows[AT_NUDGED:])
         self._target.replace_by_grad(rows[AT_NUDGED])
         steps = self._instant, self._nudge.distance[0]
-        sums = self.totals["vectors"], self.totals["states"][part, level]
-        products = sum_base(probe, steps, dgemm_address(), self._midway[level], *sums)
-        self.totals["products"][:, level] += products
-        self.totals["features"][:, part, level, 0, : len(_LEFT)] += products[:, _LEFT, _RIGHT]
-        return probe
+        return probe, sum_base(probe, steps, dgemm_address(), weight, self.totals["vectors"], ways)
 
-    def _potential_changes(self, one: Array, other: Array, checked: Any) -> Array:
-        """Only differences in f matter, on the short way between two coupled states: (seed, potential).
-
-        The trapezoid rule is nearly exact, so Simpson's correction to it is taken at the `checked` samples
-        only, and scaled up.
-        """
-        way, ends = _way_and_ends(one, other)
-        changes = ends / 2
-        if len(checked):
-            if len(checked) < way.shape[2]:
-                one, other = (
-                    np.take(probe[: _OF_POTENTIALS.stop], checked, axis=2) for probe in (one, other)
-                )
-                way, ends = _way_and_ends(one, other)
-            points = _OF_POTENTIALS.stop - _OF_POTENTIALS.start
-            middle = self._probe("middle", (one[_STATE] + other[_STATE]) / 2, points)
-            changes += (2 * _along(middle, way) - ends) * self._every / 3
+    def _potential_changes(self, one: Array, other: Array) -> Array:
+        """Only differences in f matter: (seed, potential), by Simpson's rule between two coupled states."""
+        points = _OF_POTENTIALS.stop - _OF_POTENTIALS.start
+        middle = self._probe("middle", (one[_STATE] + other[_STATE]) / 2, points)
+        way = one[:SIDEWAYS] - other[:SIDEWAYS]
+        changes = (_along(one, way) + 4 * _along(middle, way) + _along(other, way)) / 6
         ahead, behind, left, right, here = changes[..., POSITION].T
         flown = self._flight * changes[..., VELOCITY].T
         return np.transpose([here, ahead + flown[0], behind - flown[1], left + right])
 
+    def _add_exact(self, states: Array, part: int, weight: float) -> None:
+        fine, at_fine = self._add_vectors("fine", states[FINE], weight * self._midway[FINE])
+        self.totals["products"][:, FINE] += weight * at_fine
+        for level in self._others:
+            probe, products = self._add_vectors("other", states[level], weight * self._midway[level])
+            self.totals["products"][:, level] += weight * products
+            changes = (products - at_fine)[:, _LEFT, _RIGHT], self._potential_changes(probe, fine)
+            self.totals["features"][:, part, level, 0] += weight * np.hstack(changes)
+
+    def _add_linearised(self, ways: Array, fine: Array, part: int, weight: float) -> None:
+        """As if every level had the features' gradients of the one state midway between the sides."""
+        centre = fine + np.tensordot(self._midway[self._others], ways, 1)
+        products = self._add_vectors("other", centre, weight, ways.reshape(2 * len(ways), -1))[1]
+        own, along = np.split(weight * products, [len(VECTORS)], axis=1)
+        self.totals["products"] += own[:, None]
+        changes = along.reshape(len(along), len(ways), -1) @ self._mixing.reshape(self.basis.size, -1).T
+        self.totals["features"][:, part, self._others, 0] += changes
+
+    def _add_first_order(self, states: Array, part: int, weights: Array) -> None:
+        """The linear terms, and the other features linearised, with a weight for each draw."""
+        ways = np.empty((len(self._others), *states.shape[1:]))
+        for way, level in zip(ways, self._others, strict=True):
+            np.subtract(states[level], states[FINE], out=way)
+            self.totals["states"][part, level] += way.sum(axis=(2, 3))
+        for weight in np.unique(weights[weights != 0]):
+            chosen = weights == weight
+            self._add_linearised(_at(ways, chosen), _at(states[FINE], chosen), part, weight)
+
     def add(self, batch: Batch, part: int) -> None:
+        """Every draw is linearised. What that misses is measured at a few, and scaled up to the part."""
         states = batch.states.transpose(1, 0, 3, 2, 4, 5)  # (level, v or x, seed, draw, chain, coordinate)
-        numbers = np.repeat(np.arange(batch.first, batch.first + batch.size), batch.chains)
-        checked = np.flatnonzero(numbers % self._every == self._every // 2)
-        fine = self._add_level(states[FINE], part, FINE)
-        for level in range(len(states)):
-            if level != FINE:
-                changes = self._potential_changes(self._add_level(states[level], part, level), fine, checked)
-                self.totals["features"][:, part, level, 0, len(_LEFT) :] += changes
+        draws = self._parts[part]
+        scale = len(draws) / len(draws[:: self._every])
+        exact = (np.arange(batch.size) + batch.first - draws.start) % self._every == 0
+        self._add_first_order(states, part, 1 - scale * exact)
+        if exact.any():
+            self._add_exact(_at(states, exact), part, scale)
 
     def sums(self, seed: int) -> Sums:
-        self._probes.clear()  # the records need the room
+        self._rooms.clear()  # the records need the room
         features, products, vectors = (
             self.totals[name][seed] for name in ("features", "products", "vectors")
         )
         gradients = mixed_products(self._mixing, np.tensordot(self.ladder.sides, products, 1)[:, None])
         np.einsum("cgkiki->cgki", gradients)[...] *= 1 + _RIDGE
-        return Sums(features, gradients, 0.0, self.totals["states"][:, :, seed], vectors)
+        return Sums(features, gradients, 0.0, self.totals["states"][:, :, :, seed], vectors)

@@ -35,7 +35,7 @@ class PooledFeatures(Features):
         self._origins = grid.u[0] * math.sqrt(c), grid.x[0]
         self._scales = 1 / (grid.u[1] - grid.u[0]) / math.sqrt(c), 1 / (grid.x[1] - grid.x[0])
 
-    def reset(self, seeds: int) -> None:
+    def reset(self, seeds: int, draws: int) -> None:
         self.totals = {
             "weights": np.zeros((2, seeds, len(self.ladder.levels), len(self._grid.x), len(self._grid.u)))
         }

@@ -22,7 +22,7 @@ class QuadraticFeatures(Features):
         self._groups = (np.cumsum(used) - 1)[bins]
         self.basis = Basis(int(used.sum()), 3, [True] * 3, [False, False, True], missed=1e-4, linearised=1)
 
-    def reset(self, seeds: int) -> None:
+    def reset(self, seeds: int, draws: int) -> None:
         self.totals = {"moments": np.zeros((2, seeds, len(self.ladder.levels), self.basis.groups, 3))}
 
     def add(self, batch: Batch, part: int) -> None:
