@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -5,7 +7,8 @@ from hypothesis import strategies as st
 
 import ubusweep
 from models import model
-from ubusweep import InputError, theory
+from ubusweep import InputError, sampling, theory
+from ubusweep.kernels.stepping import Ensemble
 from ubusweep.targets import Gaussian, Product, Python
 
 
@@ -39,12 +42,14 @@ def test_thinning_stopping_and_other_chains_leave_the_path_alone(target, steps, 
 
 
 @pytest.mark.parametrize(("d", "chains"), [(7, 5000), (9000, 5), (40_000, 2), (350_001, 3)])
-@pytest.mark.parametrize("keep", [1, 3])
-def test_slabs_of_coordinates_leave_the_path_alone(d, chains, keep):
+@pytest.mark.parametrize(("keep", "scheme"), [(1, "ubu"), (3, "ubu"), (1, "baoab"), (2, "obabo"), (2, "ee")])
+def test_slabs_of_coordinates_leave_the_path_alone(d, chains, keep, scheme):
     """A user's model is run whole."""
     built_in = Gaussian(d=d)
     own = Python(d=d, factory=model(L=10, grad=built_in.grad, mode=0)["factory"])
-    in_slabs, whole = (ubusweep.sample(target, 0.3, 40, chains, keep=keep) for target in (built_in, own))
+    in_slabs, whole = (
+        ubusweep.sample(target, 0.3, 90, chains, keep=keep, scheme=scheme) for target in (built_in, own)
+    )
     assert in_slabs.equals(whole)
     assert len(np.unique(whole.x)) == whole.x.size
 
@@ -64,6 +69,19 @@ def test_successive_draws_are_exact_steps_with_independent_noise(scheme, chains)
     assert abs(residuals[:, ~live]).max(initial=0) < 1e-9
     white = (residuals[:, live] / np.sqrt(values[live, None])).reshape(-1, d)
     np.testing.assert_allclose(white @ white.T / d, np.eye(len(white)), atol=5 * np.sqrt(2 / d))
+
+
+def test_a_slow_gradient_is_left_often_enough_for_an_interrupt(monkeypatch):
+    clock, calls, run = [0.0], [], Ensemble.run
+
+    def slow(x):
+        clock[0] += 0.01
+        return 1.0 * x
+
+    monkeypatch.setattr(sampling, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    monkeypatch.setattr(Ensemble, "run", lambda *given: (calls.append(clock[0]), run(*given)))
+    ubusweep.sample(Python(d=2, factory=model(grad=slow, mode=0)["factory"]), 0.3, 1000)
+    assert 0.25 < np.diff([*calls, clock[0]]).max() < 0.5
 
 
 def test_seeds_differ_and_repeat():

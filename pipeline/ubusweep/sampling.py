@@ -1,5 +1,8 @@
 """Plain sampling, through the same stepping loop as a study."""
 
+import itertools
+import time
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from functools import cache, lru_cache
 from typing import Annotated, Literal
@@ -12,8 +15,9 @@ from pydantic import Field
 from ubusweep.chains import start_chains
 from ubusweep.errors import InputError, WorkError
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import in_portions, observe
+from ubusweep.kernels.program import Piece, Program, in_portions, observe
 from ubusweep.kernels.staggered import PORTION_LANES, Kept
+from ubusweep.kernels.stepping import Ensemble
 from ubusweep.records import Count, Positive, Record, Whole
 from ubusweep.schemes import Level, parse_scheme
 from ubusweep.stretches import run_ahead
@@ -27,6 +31,8 @@ from ubusweep.threads import one_blas_thread
 
 _SLAB_LANES = 2**14
 _SHARED_NOISE_FROM = 512  # d; a generator for each coordinate would crowd the state out of the caches
+_PORTION_SECONDS = 0.5  # the wait for Ctrl-C
+_JOINED_PERIODS = 16
 _SURELY_FITS = 2**20  # bytes; asking the system takes as long as a short run
 
 
@@ -97,13 +103,33 @@ def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None
         )
         taken = run_ahead(target, ensemble, kept) if isinstance(target, SeparableTarget) else 0
         done = int(drawn.searchsorted(taken, "right"))
-        for portion in in_portions(pieces(taken), max(1, PORTION_LANES // ensemble.pitch)):
-            made = sum(len(piece.draws) * repeats for piece, repeats in portion)
-            ensemble.run(ensemble.assemble(portion), draws := ensemble.new_draws(made))
+        for program, made in _programs(ensemble, pieces(taken), isinstance(target, SeparableTarget)):
+            ensemble.run(program, draws := ensemble.new_draws(made))
             if not ensemble.bounded():
                 raise WorkError(f"the chains diverged: {scheme} is unstable at h = {coupling.h:g}")
             states[:, done : done + made, start : coordinates.stop] = draws[:, 0, :, : ensemble.lanes]
             done += made
+
+
+def _timed_lengths(most: int) -> Iterator[int]:
+    """The periods of each portion, judged from the time until the next is asked for."""
+    periods = 1
+    while True:
+        start = time.perf_counter()
+        yield periods
+        seconds = (time.perf_counter() - start) / periods
+        periods = most if most * seconds < _PORTION_SECONDS else max(1, int(_PORTION_SECONDS / seconds))
+
+
+def _programs(
+    ensemble: Ensemble, pieces: Sequence[tuple[Piece, int]], separable: bool
+) -> Iterator[tuple[Program, int]]:
+    """The run in portions, each with its number of draws. The path does not depend on where they end."""
+    buffered = max(1, PORTION_LANES // ensemble.pitch)
+    lengths = itertools.repeat(buffered) if separable else _timed_lengths(max(buffered, _JOINED_PERIODS))
+    for portion in in_portions(pieces, lengths, buffered):
+        program, draws = ensemble.assemble(portion), sum(len(piece.draws) * n for piece, n in portion)
+        yield program if separable or buffered > _JOINED_PERIODS else program.unrolled(), draws
 
 
 @lru_cache(maxsize=64)

@@ -14,7 +14,7 @@ from ubusweep.chains import start_chains
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.jumps import space_streams
 from ubusweep.kernels.lanes import padded_length
-from ubusweep.kernels.program import NOISE, Piece, period_steps
+from ubusweep.kernels.program import PASSING_NOISE, Piece, period_steps
 from ubusweep.kernels.staggered import Kept, run_staggered
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.study.problem import relaxation_time
@@ -83,7 +83,7 @@ def run_split(target: SeparableTarget, chains: Ensemble, split: Split, step: int
     code, stream = chains.assemble([(Piece(whole), 1)]).instructions.T[:2]
     words = np.empty((split.stretches, 4, chains.pitch), np.uint32)
     words[0] = chains.words[:4]
-    space_streams(words, 2 * int(np.count_nonzero((code == NOISE) & (stream == 0))) * split.length)
+    space_streams(words, 2 * int(np.count_nonzero((code <= PASSING_NOISE) & (stream == 0))) * split.length)
 
     stretches = start_chains(target, coupling, [bytes(16)] * len(words), 1, range(chains.lanes))
     streams, state = stretches.unflatten(stretches.words[:4]), stretches.unflatten(stretches.state)

@@ -9,7 +9,7 @@ from ubusweep.kernels.compiling import uncounted_inline, uncounted_kernel
 from ubusweep.kernels.forces import Compiled, Diagonal, Interpreted, LogCosh, Products, force, refresh, source
 from ubusweep.kernels.lanes import WIDTH, convert, fma, load, prefetch, row, store
 from ubusweep.kernels.noise import SHARING, derive_streams, load_state, next_normals, store_state
-from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, NOISE, RECORD, SIDE_STREAM, STAGE
+from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SIDE_STREAM, STAGE
 
 _STRIP = SHARING  # lanes
 _CACHED_LANES = 2**20
@@ -105,15 +105,6 @@ def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: 
 
 
 @uncounted_inline
-def _is_plain_step(program: Any, index: int, after: int) -> bool:
-    """Whether those instructions make one shared normal and use it up in one stage."""
-    noise, stage = row(program.instructions, index), row(program.instructions, after - 1)
-    if not (program.shared and program.fleeting and after - index == 2):
-        return False
-    return bool(noise[0] == NOISE and noise[1] == 0 and stage[0] == STAGE and stage[4] - stage[3] == 1)
-
-
-@uncounted_inline
 def _plain_step(program: Any, index: int, arrays: Any, field: Any, stop: int) -> None:
     """What `_shared_noise` and `_stage` do in turn, at the even pace that main memory serves best."""
     streams, pitch = row(arrays[1], 0), arrays[1].shape[1]
@@ -143,7 +134,7 @@ def _work_on_lanes(
     terms = instruction[4] - instruction[3]
     if code == STAGE and terms == 1:  # as a constant, the usual counts need no inner loop
         _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1)
-    elif code == NOISE:
+    elif code <= PASSING_NOISE:
         upcoming = _in_place(field, state, 0)
         if program.shared:
             _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, in_strips)
@@ -170,7 +161,7 @@ def _work_in_strips(
     program: Any, index: int, after: int, arrays: Any, field: Any, lanes: int, draw: int
 ) -> None:
     """Making noise then hides the wait for memory, and fleeting normals stay in the cache."""
-    if lanes > _CACHED_LANES and _is_plain_step(program, index, after):
+    if lanes > _CACHED_LANES and after - index == 2 and row(program.instructions, index)[0] == PASSING_NOISE:
         _plain_step(program, index, arrays, field, lanes)
         return
     for start in range(0, lanes, _STRIP):

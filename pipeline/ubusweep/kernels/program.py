@@ -15,11 +15,12 @@ from ubusweep.metrics import Array
 
 # An instruction is (code, a, b, first term, last term):
 NOISE = 0  # fill rows b and b + 1 of the normals from stream a, or row b alone where lanes share streams
-SIDE_STREAM = 1  # derive stream 1 from stream 0
-STAGE = 2  # on row a of the state
-RECORD = 3  # the same, but written to level b of the current draw
-GRADIENT = 4  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
-NEXT_DRAW = 5
+PASSING_NOISE = 1  # the same, for a shared normal that is the next stage's only term and has no other use
+SIDE_STREAM = 2  # derive stream 1 from stream 0
+STAGE = 3  # on row a of the state
+RECORD = 4  # the same, but written to level b of the current draw
+GRADIENT = 5  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
+NEXT_DRAW = 6
 
 _PERIOD_STEPS = 16
 _PERIOD_GRADIENTS = 256  # planning takes time cubic in this
@@ -48,6 +49,15 @@ class Program(NamedTuple):
     normal_rows: int
     shared: bool
     fleeting: bool
+
+    def unrolled(self) -> "Program":
+        """As one segment, so that a period's last stage shares a pass with the next one's first."""
+        order = np.concatenate([np.tile(np.arange(*span), repeats) for *span, repeats in self.segments])
+        return self._replace(
+            segments=np.array([[0, len(order), 1]]),
+            instructions=self.instructions[order],
+            coefficients=self.coefficients[order],
+        )
 
 
 def period_steps(coupling: Coupling) -> int:
@@ -82,16 +92,18 @@ def observe(coupling: Coupling, draws: NDArray[np.int64]) -> list[tuple[Piece, i
     return pieces
 
 
-def in_portions(pieces: Sequence[tuple[Piece, int]], periods: int) -> Iterator[list[tuple[Piece, int]]]:
-    """The same pieces, in lists of at most that many periods."""
-    portion, room = [], periods
+def in_portions(
+    pieces: Sequence[tuple[Piece, int]], lengths: Iterator[int], drawing: int
+) -> Iterator[list[tuple[Piece, int]]]:
+    """The same pieces, in lists of at most those `lengths` in periods, of which at most `drawing` draw."""
+    portion, room, left = [], next(lengths), drawing
     for piece, count in pieces:
         while count:
-            portion.append((piece, taken := min(count, room)))
-            count, room = count - taken, room - taken
-            if not room:
+            portion.append((piece, taken := min(count, room, left if piece.draws else room)))
+            count, room, left = count - taken, room - taken, left - taken * bool(piece.draws)
+            if not (room and left):
                 yield portion
-                portion, room = [], periods
+                portion, room, left = [], next(lengths), drawing
     if portion:
         yield portion
 
@@ -165,13 +177,15 @@ class _Assembler:
         for index, (instruction, used) in enumerate(zip(instructions, sources, strict=True)):
             place = {key: row for key, row in place.items() if last_use.get(key, -1) >= index}
             self.fleeting &= instruction.code < GRADIENT or not place
+            alone = self.group == len(used) == 1 and instruction.code == STAGE
             for stream, group, _ in used:
+                passing = alone and made[stream] == group and last_use[stream, group] == index
                 while made[stream] <= group:
                     free = next(row for row in itertools.count(0, self.group) if row not in place.values())
                     place[stream, made[stream]] = free
                     made[stream] += 1
                     self.normal_rows = max(self.normal_rows, free + self.group)
-                    self._emit(_Instruction(NOISE, stream, free))
+                    self._emit(_Instruction(PASSING_NOISE if passing else NOISE, stream, free))
             self._emit(instruction, [place[stream, group] + member for stream, group, member in used])
         return first, len(self.instructions)
 
