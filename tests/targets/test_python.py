@@ -11,6 +11,7 @@ from in_memory import InMemory
 from models import dense_gaussian, model
 from ubusweep import InputError
 from ubusweep.chains import start_chains
+from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import advance, assemble
 from ubusweep.schemes import UBU, Level, parse_scheme
@@ -73,15 +74,18 @@ def test_a_failed_run_frees_its_arrays():
 
 
 def kept_buffer():
-    buffers = {}
-    return lambda x: np.multiply(x, 1.0, out=buffers.setdefault(x.shape, np.empty(x.shape)))
+    buffer = np.empty(2**22)
+    return lambda x: np.multiply(x, 1.0, out=buffer[: x.size].reshape(x.shape))
 
 
-@pytest.mark.parametrize(
+anywhere = pytest.mark.parametrize(
     "grad",
     [lambda x: x, kept_buffer(), np.asfortranarray, lambda x: np.repeat(x, 2, axis=1)[:, ::2]],
     ids=["its argument", "a kept buffer", "by columns", "strided"],
 )
+
+
+@anywhere
 @pytest.mark.parametrize("scheme", ["ubu", "baoab", "obabo", "ee"])
 @pytest.mark.parametrize(("d", "chains"), [(1, 1), (16, 1), (7, 3), (601, 2)])
 def test_a_result_may_lie_anywhere(grad, scheme, d, chains):
@@ -90,15 +94,18 @@ def test_a_result_may_lie_anywhere(grad, scheme, d, chains):
     assert ubusweep.sample(own, **settings).equals(ubusweep.sample(Gaussian(d=d, L=1), **settings))
 
 
-def test_a_model_may_reuse_its_result_between_legs():
-    coupling, states = Coupling((Level(parse_scheme("baoab")),), 0.5, 2, 1), []
-    for interfere in (False, True):
-        own = target(grad=kept_buffer())
-        ensemble = start_chains(own, coupling, [bytes(16)], 8, range(5))
+@anywhere
+@pytest.mark.parametrize(
+    ("scheme", "refine"), [("ubu", 4), ("obabo", 4), ("baoab", 0), ("ee", 2), ("bubububub", 2)]
+)
+@pytest.mark.parametrize(("d", "chains"), [(1, 1), (16, 1), (7, 3), (180_001, 1)])
+def test_coupled_chains_take_a_result_from_anywhere(grad, scheme, refine, d, chains):
+    coupling, states = Coupling(Ladder(parse_scheme(scheme), refine).levels, 0.3, 2, 1), []
+    for each in (target(d, grad=grad, mode=0), Gaussian(d=d, L=1)):
+        ensemble = start_chains(each, coupling, [bytes(16)], chains, range(d))
         for _ in range(2):
-            ensemble.run(assemble(coupling, advance(coupling, 16)), ensemble.new_draws(0))
-            if interfere:
-                own.grad(np.ones((8, 5)))
+            ensemble.run(assemble(coupling, advance(coupling, 3)), ensemble.new_draws(0))
+            grad(np.ones((1, d)))
         states.append(ensemble.current())
     np.testing.assert_array_equal(*states)
 

@@ -59,8 +59,8 @@ class Compiled(NamedTuple):
 class Interpreted(NamedTuple):
     """The `id` of a Python function of the number of levels.
 
-    If `size` is 0 it fills the stored gradients. Otherwise it returns an array of that many numbers and
-    keeps it alive, and `lent` holds that array's `id` while it is to be read in their place.
+    It fills the stored gradients of all but the first. It returns an array that begins with the first's
+    `size` numbers and keeps it alive, and `lent` holds that array's `id` while it is to be read.
     """
 
     function: int
@@ -71,7 +71,7 @@ class Interpreted(NamedTuple):
 SeparableForce = Diagonal | LogCosh
 
 
-def source(field: Any, stored: Any) -> Any:
+def source(field: Any, level: int, stored: Any) -> Any:
     """In compiled code, what `force` needs of a level: first of all, where its gradients lie."""
 
 
@@ -83,13 +83,13 @@ def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int, turn: int)
     """In compiled code, bring the first levels' stored gradients up to date, at that turn of a period."""
 
 
-def _own_row(field: Any, stored: Any) -> Any:
+def _own_row(field: Any, level: Any, stored: Any) -> Any:
     return (stored,)
 
 
-def _lent_array(field: Any, stored: Any) -> Any:
+def _lent_array(field: Any, level: Any, stored: Any) -> Any:
     """A lent array has no padding, so its last few numbers are copied to the stored row."""
-    if not field.lent[0]:
+    if level or not field.lent[0]:
         return stored, stored, 0
     numbers, size = numbers_of(field.lent[0]), field.size
     whole = size - size % WIDTH
@@ -99,7 +99,7 @@ def _lent_array(field: Any, stored: Any) -> Any:
 
 
 @overload(source, jit_options=_INLINED)
-def _source(field: Any, stored: Any) -> Any:
+def _source(field: Any, level: Any, stored: Any) -> Any:
     return _lent_array if field.instance_class is Interpreted else _own_row
 
 
@@ -141,9 +141,7 @@ def _call_compiled(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, tur
 
 
 def _call_interpreted(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
-    result = call_python(field.function, levels)
-    if field.size:
-        field.lent[0] = result
+    field.lent[0] = call_python(field.function, levels)
 
 
 def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:

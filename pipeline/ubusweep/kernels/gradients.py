@@ -51,30 +51,21 @@ def _wrap_jitted(grad: Any) -> Any:
     return numba.cfunc(C_SIGNATURE, **OPTIONS)(wrapper)
 
 
-def _filler(grad: Gradient, x: Array, g: Array) -> Callable[[int], None]:
-    d = x.shape[-1]
+def _lender(grad: Gradient, x: Array, g: Array, held: list[Array | None]) -> Callable[[int], Array]:
+    (chains, d), contiguous, double = x.shape[1:], np.ascontiguousarray, x.dtype
     # Levels lie apart if their lanes are padded, and are then gathered by a copy on each call.
-    views: list[tuple[Array, ...]] = [(x[:levels], g[:levels]) for levels in range(len(x) + 1)]
-    views = [tuple(a.reshape(-1, d) if a.flags.c_contiguous else a for a in pair) for pair in views]
-
-    def fill(levels: int) -> None:
-        positions, gradients = views[levels]
-        if positions.ndim == 2:
-            gradients[...] = evaluate(grad, positions)
-        else:
-            gradients[...] = evaluate(grad, positions.reshape(-1, d)).reshape(gradients.shape)
-
-    return fill
-
-
-def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int], Array]:
-    shape, contiguous, double = x.shape, np.ascontiguousarray, x.dtype
+    views = [x[:levels] for levels in range(len(x) + 1)]
+    views = [view.reshape(-1, d) if view.flags.c_contiguous else view for view in views]
 
     def lend(levels: int) -> Array:
         held[0] = None  # so that the next result can reuse memory that is in the cache
-        result = contiguous(given := grad(x), double)
-        if result.shape != shape:
-            raise _misshapen(given, x)
+        if (positions := views[levels]).ndim > 2:
+            positions = positions.reshape(-1, d)
+        result = contiguous(given := grad(positions), double)
+        if result.shape != positions.shape:
+            raise _misshapen(given, positions)
+        if levels > 1:
+            g[1:levels] = result[chains:].reshape(-1, chains, d)
         held[0] = result
         return result
 
@@ -84,20 +75,19 @@ def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int
 class ArrayGradient:
     """A function of an array (n, d), bound to positions x and gradients g of shape (levels, chains, d).
 
-    One that Numba has compiled runs with no return to Python. With a single level, a result is used up
-    before the next call, so the loop reads it where it lies.
+    One that Numba has compiled runs with no return to Python. The first level is in every call and uses
+    up its part of a result before the next, so the loop reads that part where it lies.
     """
 
     def __init__(self, grad: Gradient, x: Array, g: Array, carried: bool) -> None:
         """`carried` says that a program may begin with the last one's gradient."""
         self._g, self._held, self._lent = g, list[Array | None]([None]), np.zeros(1, np.intp)
         self._carried = carried
-        lends = len(x) == 1
-        self._function = _lender(grad, x[0], self._held) if lends else _filler(grad, x, g)
+        self._function = _lender(grad, x, g, self._held)
         self.field = (
             Compiled(_wrap_jitted(grad).address, *x.shape[1:])
             if numba.extending.is_jitted(grad)
-            else Interpreted(id(self._function), x.size * lends, self._lent)
+            else Interpreted(id(self._function), x[0].size, self._lent)
         )
 
     @contextmanager
@@ -106,7 +96,7 @@ class ArrayGradient:
         try:
             yield
             if self._carried and self._held[0] is not None:
-                self._g[0] = self._held[0]
+                self._g[0] = self._held[0][: len(self._g[0])]
         except CompiledFailure:
             self._function(len(self._g))  # from Python, it raises what was lost
             raise

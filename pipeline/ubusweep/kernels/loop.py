@@ -46,13 +46,26 @@ def _kick(rows: Any, lane: int, numbers: Any, state: Any, g: Any) -> None:
 
 
 @uncounted_inline
-def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes: Any, terms: int) -> None:
+def _fetch_next_strip(rows: Any, lane: int) -> None:
+    prefetch(rows[0], lane + _STRIP)
+    prefetch(rows[1], lane + _STRIP)
+    prefetch(rows[2][0], lane + _STRIP)
+
+
+@uncounted_inline
+def _stage(
+    program: Any, index: int, field: Any, rows: Any, normals: Any, lanes: Any, terms: int, fetch: bool
+) -> None:
     """`rows` points to v, x and ∇f, and to where v and x go. A stage has at least one term of noise."""
     (origin, start, stop), first = lanes, row(program.instructions, index)[3]
     normal_rows, weights = row(program.term_rows, first), row(program.term_weights, first)
     first_normals, numbers = row(normals, normal_rows[0]), _numbers(program, index)
     for vector in range(start // WIDTH, stop // WIDTH):
         lane = vector * WIDTH
+        if fetch:
+            _fetch_next_strip(rows, lane)
+            for term in range(terms):
+                prefetch(row(normals, normal_rows[term]), lane - origin + _STRIP)
         state, g = _flow(field, rows, lane, numbers, load(first_normals, lane - origin))
         for term in range(1, terms):
             z = load(row(normals, normal_rows[term]), lane - origin)
@@ -64,14 +77,7 @@ def _stage(program: Any, index: int, field: Any, rows: Any, normals: Any, lanes:
 def _in_place(field: Any, state: Any, level: int) -> Any:
     levels = len(state) // 3
     v, x = row(state, level), row(state, levels + level)
-    return v, x, source(field, row(state, 2 * levels + level)), v, x
-
-
-@uncounted_inline
-def _fetch_next_strip(rows: Any, lane: int) -> None:
-    prefetch(rows[0], lane + _STRIP)
-    prefetch(rows[1], lane + _STRIP)
-    prefetch(rows[2][0], lane + _STRIP)
+    return v, x, source(field, level, row(state, 2 * levels + level)), v, x
 
 
 @uncounted_inline
@@ -132,8 +138,10 @@ def _work_on_lanes(
     levels, pitch, instruction = len(state) // 3, words.shape[1], row(program.instructions, index)
     code, a, b = instruction[0], instruction[1], instruction[2]
     terms = instruction[4] - instruction[3]
+    # Making noise fetches the first level. Fetching the rest pays only once they have left the cache.
+    fetch = in_strips and levels > 1 and 2 * levels * state.shape[1] > _CACHED_LANES
     if code == STAGE and terms == 1:  # as a constant, the usual counts need no inner loop
-        _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1)
+        _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1, fetch)
     elif code <= PASSING_NOISE:
         upcoming = _in_place(field, state, 0)
         if program.shared:
@@ -151,9 +159,9 @@ def _work_on_lanes(
             slot = b * capacity + draw
             rows = rows[0], rows[1], rows[2], row(records, slot), row(records, levels * capacity + slot)
         if terms == 2:
-            _stage(program, index, field, rows, normals, lanes, 2)
+            _stage(program, index, field, rows, normals, lanes, 2, fetch)
         else:
-            _stage(program, index, field, rows, normals, lanes, terms)
+            _stage(program, index, field, rows, normals, lanes, terms, fetch)
 
 
 @uncounted_inline
