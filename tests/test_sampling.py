@@ -110,6 +110,11 @@ def test_bad_arguments_are_named(bad, message):
         ubusweep.sample(**{"target": Gaussian(d=2), "h": 0.1, "steps": 5} | bad)
 
 
+def test_a_gradient_that_refuses_a_runaway_chain_does_not_hide_the_cause():
+    with pytest.raises(ubusweep.WorkError, match="diverged"):
+        ubusweep.sample(Python(d=2, factory=model(grad=np.asarray_chkfinite, mode=0)["factory"]), 100, 1000)
+
+
 def test_an_unstable_step_is_an_error_not_a_sample():
     with pytest.raises(ubusweep.WorkError, match="diverged"):
         ubusweep.sample(Gaussian(d=2), h=6, steps=2000)

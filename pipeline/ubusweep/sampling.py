@@ -104,9 +104,11 @@ def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None
         taken = run_ahead(target, ensemble, kept) if isinstance(target, SeparableTarget) else 0
         done = int(drawn.searchsorted(taken, "right"))
         for program, made in _programs(ensemble, pieces(taken), isinstance(target, SeparableTarget)):
-            ensemble.run(program, draws := ensemble.new_draws(made))
-            if not ensemble.bounded():
-                raise WorkError(f"the chains diverged: {scheme} is unstable at h = {coupling.h:g}")
+            try:
+                ensemble.run(program, draws := ensemble.new_draws(made))
+            finally:  # a gradient may also refuse a chain that has run away
+                if not ensemble.bounded():
+                    raise WorkError(f"the chains diverged: {scheme} is unstable at h = {coupling.h:g}")
             states[:, done : done + made, start : coordinates.stop] = draws[:, 0, :, : ensemble.lanes]
             done += made
 

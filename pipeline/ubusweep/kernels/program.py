@@ -15,7 +15,7 @@ from ubusweep.metrics import Array
 
 # An instruction is (code, a, b, first term, last term):
 NOISE = 0  # fill rows b and b + 1 of the normals from stream a, or row b alone where lanes share streams
-PASSING_NOISE = 1  # the same, for a shared normal that is the next stage's only term and has no other use
+PASSING_NOISE = 1  # the same, for a shared normal of stream 0 whose one use is as the next stage's only term
 SIDE_STREAM = 2  # derive stream 1 from stream 0
 STAGE = 3  # on row a of the state
 RECORD = 4  # the same, but written to level b of the current draw
