@@ -6,17 +6,18 @@ from models import model
 from ubusweep.estimators.batch import Batch, batch_end, part_boundaries
 from ubusweep.estimators.features import general
 from ubusweep.estimators.ladder import CHAIN, FINE, Ladder
+from ubusweep.measurements.bias_statistics import record_type
 from ubusweep.schemes import Scheme
-from ubusweep.targets import Product, Ridge
+from ubusweep.targets import Product, Python, Ridge
 
 POTENTIAL = 6
 C, FLIGHT = 0.1, 0.5  # for L = 10
 
 
-def gathered(target, scheme, states, capacity=16):
+def gathered(target, scheme, states, capacity=16, dynamics=(0.05, 2, C)):
     """Features that have seen states (v or x, level, draw, seed, chain, coordinate)."""
     draws, seeds, chains, d = states.shape[2:]
-    features, first = general.GeneralFeatures(target, Ladder(Scheme(scheme), 4), 1e-3, 2, C), 0
+    features, first = general.GeneralFeatures(target, Ladder(Scheme(scheme), 4), *dynamics), 0
     features.reset(seeds, draws)
     while first < draws:
         end = batch_end(first, draws, capacity)
@@ -73,9 +74,10 @@ def test_every_feature_follows_close_states_between_the_exact_draws(d, chains, d
 
 @pytest.mark.parametrize(("scheme", "gap"), [("ubu", 1e-8), ("baoab", 1)])
 @pytest.mark.parametrize(("d", "chains", "draws"), [(1, 1, 1), (5, 3, 40), (208, 1, 2), (431, 2, 3)])
-def test_sums_are_those_of_the_exact_derivatives(scheme, gap, d, chains, draws):
+def test_sums_are_those_of_the_exact_derivatives(monkeypatch, scheme, gap, d, chains, draws):
+    monkeypatch.setattr(general, "_stay_close", lambda *_: gap < 1)
     target, states = Product(d=d, shift=1), coupled(scheme, gap, draws, 2, chains, d)
-    features = gathered(target, scheme, states)
+    features = gathered(target, scheme, states, dynamics=(1e-3, 2, C))  # so that differences are fine
 
     (v, x), aside = states, features._aside
     g, (second, third) = target.grad(x), derivatives(x)
@@ -90,24 +92,60 @@ def test_sums_are_those_of_the_exact_derivatives(scheme, gap, d, chains, draws):
         np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-5 * abs(exact).max())
 
 
-SHARP = model(L=10, grad=lambda x: x + 0.9 * np.tanh(10 * x - 3))
-WELLS = model(m=-1, mode=0, grad=lambda x: x - 2 * np.tanh(x))
+KINKED = model(L=50, mode=0, grad=lambda x: x + np.clip(49 * x, -1, 1))
 
 
-@pytest.mark.parametrize(
-    ("target", "scheme", "h", "gamma"),
-    [
-        (SHARP, "ubu", 1, 2),
-        (SHARP, "bub", 1, 2),
-        (SHARP, "ee", 0.5, 2),
-        (SHARP, "ee", 0.25, 0.05),  # here and in the wells, chains leave their references for a while
-        (WELLS, "ee", 0.5, 2),
-    ],
-)
-def test_the_estimate_is_that_of_evaluating_every_draw(monkeypatch, target, scheme, h, gamma):
-    cell = InMemory(target, 4, h, scheme, {"gamma": gamma}, time=5000, burn_in=2000)
+@pytest.mark.parametrize("scheme", ["ubu", "bub"])
+def test_the_estimate_is_that_of_evaluating_every_draw(monkeypatch, scheme):
+    cell = InMemory(model(L=10, grad=lambda x: x + 0.9 * np.tanh(10 * x - 3)), 4, 0.5, scheme)
     sampled = cell.estimate()
     monkeypatch.setattr(general, "_EXACT_EVERY", 1)
     for metric, whole in cell.estimate().items():
-        assert abs(sampled[metric]["w2"] - whole["w2"]) < 0.3 * whole["w2_se"]
+        assert 0 < abs(sampled[metric]["w2"] - whole["w2"]) < 0.3 * whole["w2_se"]
         assert sampled[metric]["w2_se"] == pytest.approx(whole["w2_se"], rel=0.05)
+
+
+def test_a_gaussians_estimate_keeps_the_second_order_in_the_gaps(monkeypatch):
+    """From the centres alone, G would be too small, and w2 too large by 1e-4."""
+    cell = InMemory(model(mode=0), 1000, 0.5, time=400)
+    sampled = cell.estimate()["P"]["w2"]
+    monkeypatch.setattr(general, "_EXACT_EVERY", 1)
+    assert sampled == pytest.approx(cell.estimate()["P"]["w2"], rel=2e-5)
+
+
+@pytest.mark.parametrize("draws", [1, 2, 9, 15, 16, 70])
+def test_short_runs_have_the_gram_matrix_of_all_their_draws(monkeypatch, draws):
+    target, states = Product(d=5, shift=1), coupled("ubu", 1e-8, draws, 1, 2, 5)
+    found = gathered(target, "ubu", states).sums(0).gradients
+    monkeypatch.setattr(general, "_EXACT_EVERY", 1)
+    exact = gathered(target, "ubu", states).sums(0).gradients
+    np.testing.assert_allclose(found, exact, rtol=0, atol=1e-5 * abs(exact).max())
+
+
+def test_a_kink_leaves_every_seeds_gram_matrix_positive():
+    cell = InMemory(KINKED, 8, 0.5, "bub", time=1000)
+    record = record_type(cell.measurement._basis, 8)
+    grams = cell.records(range(32)).view(record)["grams"][:, 0, 0].mean(axis=1)
+    assert np.linalg.eigvalsh(grams).min() > 0
+
+
+@pytest.mark.parametrize(
+    ("scheme", "h", "gamma", "m", "gradients"),
+    [
+        ("ubu", 0.5, 2, 1, 8 + 34 / 32),
+        ("ubu", 0.05, 2, 1, 8 + 34 / 32),
+        ("bub", 0.5, 2, 1, 8 + 47 / 32),
+        ("ubu", 1, 2, 1, 34),
+        ("ubu", 0.01, 2, 1, 34),
+        ("ubu", 0.5, 1, 1, 34),
+        ("ubu", 0.5, 2, -1, 34),
+        ("ee", 0.5, 2, 1, 47),
+    ],
+)
+def test_draws_come_from_centres_only_where_states_stay_close(scheme, h, gamma, m, gradients):
+    rows = []
+    target = Python(d=2, factory=model(m=m, mode=0, grad=lambda x: rows.append(len(x)) or 1.0 * x)["factory"])
+    target.check()
+    rows.clear()
+    gathered(target, scheme, coupled(scheme, 0.1, 256, 1, 1, 2), dynamics=(h, gamma, 1))
+    assert sum(rows) == 256 * gradients

@@ -57,7 +57,7 @@ def resolve(study: Study, target: Target) -> Problem:
     keep = min(_KEPT_STATES, max(1, _KEPT_COORDINATES // (target.d * run.chains)))
     stretch = min(_MAX_STRETCH, max(1.0, _STRETCH_BELOW / (target.d * run.chains)))
     # Draws closer than the fastest relaxation add little: four times that apart, the variance is a fifth
-    # higher. A draw of general features takes nine gradients, and one of the others takes none.
+    # higher. A draw of general features takes nine gradients or more, and one of the others none.
     separable, fastest = isinstance(target, SeparableTarget), relaxation_time(constants["L"].value, gamma, c)
     return Problem(
         kind=study.measure.kind,

@@ -2,6 +2,9 @@
 
 Here y = x - mode, g = ∇f, H is its derivative, and z is a fixed velocity whose coordinates are ±√c. The last
 features are f a short flight away, which see a sharp bend that derivatives at x pass by.
+
+Where coupled states stay close, a draw needs only their centre: a feature's change is its gradient there,
+along the way between them. A few exact draws measure what that misses.
 """
 
 import math
@@ -37,6 +40,7 @@ from ubusweep.kernels.base_vectors import (
 from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.moves import Moves, fill_points
 from ubusweep.metrics import Array
+from ubusweep.schemes import Scheme
 from ubusweep.targets import Target
 
 # The first features are the inner products of these base vectors, and the rest are values of f.
@@ -46,7 +50,8 @@ _STATE = slice(VELOCITY, None, -1)  # a probe's first rows, reversed into the us
 _OF_POTENTIALS = slice(AT_AHEAD, AT_X + 1)  # the slopes of those values of f
 # A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
-_EXACT_EVERY = 32  # draws; docs/estimator.md has what that does to the estimates
+_EXACT_EVERY = 32  # draws
+_MAX_CORRECTION = 0.1  # to G, in the Frobenius norm relative to it; on smooth targets it is about 0.001
 _NO_WAYS = np.zeros((0, 0))
 
 
@@ -78,6 +83,16 @@ def _at(states: Array, chosen: Any) -> Array:
     return states if chosen.all() else states.compress(chosen, axis=-3)
 
 
+def _stay_close(scheme: Scheme, m: float, L: float, h: float, gamma: float, c: float) -> bool:
+    """Whether a sample of exact draws will do. Elsewhere its errors are large or have heavy tails.
+
+    The gaps between coupled states must be of order h², well above rounding, and never let grow: with
+    γ > √(cL), the dynamics contract on every strongly convex f.
+    """
+    rate = math.sqrt(c * L)
+    return scheme.name in ("ubu", "bub") and m > 0 and gamma >= 1.5 * rate and 0.05 <= h * rate <= 0.55
+
+
 class GeneralFeatures(Features):
     def __init__(self, target: Target, ladder: Ladder, h: float, gamma: float, c: float) -> None:
         super().__init__(ladder, c)
@@ -93,11 +108,8 @@ class GeneralFeatures(Features):
         self._midway = ladder.sides.mean(axis=0)
         self._others = [level for level in range(len(ladder.levels)) if level != FINE]
         self._rooms: dict[str, ProbeRoom] = defaultdict(ProbeRoom)
-        # Coupled states can lie too far apart to linearise with an O flow, or unless the friction is twice
-        # what makes every such f contract.
         m = target.constants["m"].value
-        contracts = m > 0 and gamma > 2 * (math.sqrt(c * self._L) - math.sqrt(c * m))
-        self._every = _EXACT_EVERY if contracts and not ladder.scheme.needs_antithetic else 1
+        self._every = _EXACT_EVERY if _stay_close(ladder.scheme, m, self._L, h, gamma, c) else 1
         self._mixing = mixing = _mixing(self._flight)
         ratio = self._L / max(m, self._L / 1e4)
         self.basis = Basis(
@@ -117,6 +129,7 @@ class GeneralFeatures(Features):
         self.totals = {
             "features": np.zeros((seeds, 2, levels, 1, self.basis.size)),
             "products": np.zeros((seeds, levels, len(VECTORS), len(VECTORS))),
+            "centres": np.zeros((seeds, len(VECTORS), len(VECTORS))),
             "states": np.zeros((2, levels, 2, seeds, d)),
             "vectors": np.zeros((seeds, len(VECTORS), d)),
         }
@@ -159,27 +172,29 @@ class GeneralFeatures(Features):
             changes = (products - at_fine)[:, _LEFT, _RIGHT], self._potential_changes(probe, fine)
             self.totals["features"][:, part, level, 0] += weight * np.hstack(changes)
 
-    def _add_linearised(self, ways: Array, fine: Array, part: int, weight: float) -> None:
-        """As if every level had the features' gradients of the one state midway between the sides."""
+    def _add_centres(self, ways: Array, fine: Array, part: int, weight: float) -> None:
+        """As if every level had the features' gradients of the centre."""
         centre = fine + np.tensordot(self._midway[self._others], ways, 1)
         products = self._add_vectors("other", centre, weight, ways.reshape(2 * len(ways), -1))[1]
-        own, along = np.split(weight * products, [len(VECTORS)], axis=1)
-        self.totals["products"] += own[:, None]
+        own, along = np.split(products, [len(VECTORS)], axis=1)
+        self.totals["centres"] += own
+        self.totals["products"] += weight * own[:, None]
         changes = along.reshape(len(along), len(ways), -1) @ self._mixing.reshape(self.basis.size, -1).T
-        self.totals["features"][:, part, self._others, 0] += changes
+        self.totals["features"][:, part, self._others, 0] += weight * changes
 
     def _add_first_order(self, states: Array, part: int, weights: Array) -> None:
-        """The linear terms, and the other features linearised, with a weight for each draw."""
+        """The linear terms, and the other features from centres, with a weight for each draw."""
         ways = np.empty((len(self._others), *states.shape[1:]))
         for way, level in zip(ways, self._others, strict=True):
             np.subtract(states[level], states[FINE], out=way)
             self.totals["states"][part, level] += way.sum(axis=(2, 3))
-        for weight in np.unique(weights[weights != 0]):
-            chosen = weights == weight
-            self._add_linearised(_at(ways, chosen), _at(states[FINE], chosen), part, weight)
+        if self._every > 1:
+            for weight in np.unique(weights):
+                chosen = weights == weight
+                self._add_centres(_at(ways, chosen), _at(states[FINE], chosen), part, weight)
 
     def add(self, batch: Batch, part: int) -> None:
-        """Every draw is linearised. What that misses is measured at a few, and scaled up to the part."""
+        """An exact draw's difference from its centre counts for all those that it stands for in its part."""
         states = batch.states.transpose(1, 0, 3, 2, 4, 5)  # (level, v or x, seed, draw, chain, coordinate)
         draws = self._parts[part]
         scale = len(draws) / len(draws[:: self._every])
@@ -188,11 +203,24 @@ class GeneralFeatures(Features):
         if exact.any():
             self._add_exact(_at(states, exact), part, scale)
 
+    def _grams(self, seed: int) -> Array:
+        """On each side. A kink that only the exact draws meet, or miss, must not make G indefinite."""
+        products = (
+            *np.tensordot(self.ladder.sides, self.totals["products"][seed], 1),
+            self.totals["centres"][seed],
+        )
+        grams = mixed_products(self._mixing, np.array(products))
+        np.einsum("ckiki->cki", grams)[...] *= 1 + _RIDGE
+        sides, centre = grams[:2], grams[2]
+        if self._every > 1:
+            correction = sides.mean(axis=0) - centre
+            whole, change = np.einsum("ckili->ckl", [centre, correction])
+            relative = np.linalg.solve(whole + np.finfo(float).tiny * np.eye(len(whole)), change)
+            if np.trace(relative @ relative) > _MAX_CORRECTION**2:
+                sides -= correction
+        return sides
+
     def sums(self, seed: int) -> Sums:
         self._rooms.clear()  # the records need the room
-        features, products, vectors = (
-            self.totals[name][seed] for name in ("features", "products", "vectors")
-        )
-        gradients = mixed_products(self._mixing, np.tensordot(self.ladder.sides, products, 1)[:, None])
-        np.einsum("cgkiki->cgki", gradients)[...] *= 1 + _RIDGE
-        return Sums(features, gradients, 0.0, self.totals["states"][:, :, :, seed], vectors)
+        features, vectors = (self.totals[name][seed] for name in ("features", "vectors"))
+        return Sums(features, self._grams(seed)[:, None], 0.0, self.totals["states"][:, :, :, seed], vectors)
