@@ -24,6 +24,14 @@ def processor() -> str:
     return str(numba.config.CPU_NAME or llvm.get_host_cpu_name())
 
 
+def _features() -> str:
+    return str(numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten())
+
+
+FEW_REGISTERS = "+avx512f" not in _features()
+"""Whether a long formula on `Lanes` outgrows the vector registers, and so runs faster as several passes."""
+
+
 @cache
 def _cache_folder() -> str:
     """One folder for each processor and state of the kernels.
@@ -31,8 +39,7 @@ def _cache_folder() -> str:
     Numba numbers its cache files without a lock, so two processors that share a folder can swap their
     code. It also misses edits to a function that is inlined from another file.
     """
-    features = numba.config.CPU_FEATURES or llvm.get_host_cpu_features().flatten()
-    digest = hashlib.sha256(f"{numba.__version__} {features}".encode())
+    digest = hashlib.sha256(f"{numba.__version__} {_features()}".encode())
     for source in sorted(Path(__file__).parent.glob("*.py")):
         digest.update(source.read_bytes())
     root = Path(os.environ.get("NUMBA_CACHE_DIR") or user_cache_path("ubusweep"))

@@ -56,13 +56,15 @@ def _lender(grad: Gradient, x: Array, g: Array, held: list[Array | None]) -> Cal
     # Levels lie apart if their lanes are padded, and are then gathered by a copy on each call.
     views = [x[:levels] for levels in range(len(x) + 1)]
     views = [view.reshape(-1, d) if view.flags.c_contiguous else view for view in views]
+    calls = [(view, view.ndim > 2, (levels * chains, d)) for levels, view in enumerate(views)]
 
     def lend(levels: int) -> Array:
         held[0] = None  # so that the next result can reuse memory that is in the cache
-        if (positions := views[levels]).ndim > 2:
-            positions = positions.reshape(-1, d)
+        positions, apart, shape = calls[levels]
+        if apart:
+            positions = positions.reshape(shape)
         result = contiguous(given := grad(positions), double)
-        if result.shape != positions.shape:
+        if result.shape != shape:
             raise _misshapen(given, positions)
         if levels > 1:
             g[1:levels] = result[chains:].reshape(-1, chains, d)

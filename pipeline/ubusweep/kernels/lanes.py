@@ -196,6 +196,16 @@ def row(typer: Any, array: Any, index: Any) -> Any:
     return types.CPointer(array.dtype)(array, index), emit
 
 
+@intrinsic
+def shifted(typer: Any, pointer: Any, start: Any) -> Any:
+    """A pointer to `pointer[start]`."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.gep(arguments[0], [arguments[1]])
+
+    return pointer(pointer, types.intp), emit
+
+
 def _address(context: Any, builder: Any, pointer: Any, arguments: Any) -> Any:
     vector = context.get_value_type(Lanes(pointer.dtype))
     return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())

@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
-from ubusweep.kernels.compiling import uncounted_inline, uncounted_kernel
+from ubusweep.kernels.compiling import FEW_REGISTERS, uncounted_inline, uncounted_kernel
 from ubusweep.kernels.forces import Compiled, Diagonal, Interpreted, LogCosh, Products, force, refresh, source
-from ubusweep.kernels.lanes import WIDTH, convert, fma, load, prefetch, row, store
-from ubusweep.kernels.noise import SHARING, derive_streams, load_state, next_normals, store_state
+from ubusweep.kernels.lanes import WIDTH, convert, fma, load, prefetch, reinterpret, row, shifted, store
+from ubusweep.kernels.noise import (
+    SHARING,
+    derive_streams,
+    exponential_of,
+    load_state,
+    next_normals,
+    on_circle,
+    store_state,
+)
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SIDE_STREAM, STAGE
 
 _STRIP = SHARING  # lanes
@@ -81,16 +89,44 @@ def _in_place(field: Any, state: Any, level: int) -> Any:
 
 
 @uncounted_inline
+def _fetch_with_noise(rows: Any, lane: int, count: int, in_pass: int) -> None:
+    """For `count` lanes. Where noise takes three passes, each fetches one row, which keeps an even pace."""
+    for each in range(lane, lane + count, WIDTH):
+        if FEW_REGISTERS:
+            prefetch((rows[0], rows[1], rows[2][0])[in_pass], each + _STRIP)
+        else:
+            _fetch_next_strip(rows, each)
+
+
+@uncounted_inline
+def _words_to_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, in_strips: bool) -> None:
+    """The rest of `next_normals`, in place."""
+    origin, start, stop = lanes
+    for place in range(start - origin, stop - origin, stride):
+        if in_strips:
+            _fetch_with_noise(upcoming, origin + place, stride, 1)
+        store(pair[0], place, exponential_of(reinterpret(load(pair[0], place), np.uint32)))
+    for place in range(start - origin, stop - origin, stride):
+        if in_strips:
+            _fetch_with_noise(upcoming, origin + place, stride, 2)
+        one, other = on_circle(load(pair[0], place), reinterpret(load(pair[1], place), np.uint32))
+        store(pair[0], place, one)
+        store(pair[1], place, other)
+
+
+@uncounted_inline
 def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, in_strips: bool) -> None:
     origin, start, stop = lanes
     for vector in range(start // WIDTH, stop // WIDTH):
         lane = vector * WIDTH
         if in_strips:
-            _fetch_next_strip(upcoming, lane)
-        pair, state = next_normals(load_state(streams, pitch, lane))
+            _fetch_with_noise(upcoming, lane, WIDTH, 0)
+        pair, state = next_normals(load_state(streams, pitch, lane), FEW_REGISTERS)
         store_state(streams, pitch, lane, state)
         store(normals[0], lane - origin, pair[0])
         store(normals[1], lane - origin, pair[1])
+    if FEW_REGISTERS:
+        _words_to_normals(normals, lanes, WIDTH, upcoming, in_strips)
 
 
 @uncounted_inline
@@ -101,13 +137,14 @@ def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: 
         state = load_state(streams, pitch, group * WIDTH)
         for lane in range(group * SHARING, (group + 1) * SHARING, 2 * WIDTH):
             if in_strips:
-                _fetch_next_strip(upcoming, lane)
-                _fetch_next_strip(upcoming, lane + WIDTH)
-            pair, state = next_normals(state)
+                _fetch_with_noise(upcoming, lane, 2 * WIDTH, 0)
+            pair, state = next_normals(state, FEW_REGISTERS)
             if lane < stop:
                 store(normals, lane - origin, pair[0])
                 store(normals, lane - origin + WIDTH, pair[1])
         store_state(streams, pitch, group * WIDTH, state)
+    if FEW_REGISTERS:
+        _words_to_normals((normals, shifted(normals, WIDTH)), lanes, 2 * WIDTH, upcoming, in_strips)
 
 
 @uncounted_inline

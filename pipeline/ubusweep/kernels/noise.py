@@ -49,10 +49,14 @@ def _minus_log(u: Any) -> Any:
 
 
 @inline
-def normal_pair(first: Any, second: Any) -> Any:
-    """Box-Muller on two words. The angle π/4 + t covers one quadrant, and two spare bits give the signs."""
-    u = fma(convert(reinterpret(first >> 1, np.int32), np.float32), 2.0**-31, 2.0**-32)
-    radius = reinterpret(sqrt(_minus_log(u)), np.uint32)
+def exponential_of(word: Any) -> Any:
+    return _minus_log(fma(convert(reinterpret(word >> 1, np.int32), np.float32), 2.0**-31, 2.0**-32))
+
+
+@inline
+def on_circle(exponential: Any, second: Any) -> Any:
+    """Two normals. The angle π/4 + t covers one quadrant, and two spare bits of the word give the signs."""
+    radius = reinterpret(sqrt(exponential), np.uint32)
     t = convert(reinterpret(second, np.int32), np.float32) * (math.pi / 2**33)
     q = t * t
     sin = t * fma(fma(fma(fma(q, 1 / 362880, -1 / 5040), q, 1 / 120), q, -1 / 6), q, 1.0)
@@ -61,6 +65,12 @@ def normal_pair(first: Any, second: Any) -> Any:
         reinterpret(radius ^ (second << 31), np.float32) * (cos + sin),
         reinterpret(radius ^ ((second << 30) & 0x80000000), np.float32) * (cos - sin),
     )
+
+
+@inline
+def normal_pair(first: Any, second: Any) -> Any:
+    """Box-Muller on two words."""
+    return on_circle(exponential_of(first), second)
 
 
 @inline
@@ -82,10 +92,12 @@ def store_state(words: Any, pitch: int, lane: int, state: Any) -> None:
 
 
 @inline
-def next_normals(state: Any) -> Any:
-    """Two normals of each stream, and the next state."""
+def next_normals(state: Any, as_words: bool = False) -> Any:
+    """Two normals of each stream, or the bits of the words to make them from, and the next state."""
     first, state = xoshiro(state)
     second, state = xoshiro(state)
+    if as_words:
+        return (reinterpret(first, np.float32), reinterpret(second, np.float32)), state
     return normal_pair(first, second), state
 
 
