@@ -5,6 +5,7 @@ from in_memory import InMemory
 from models import model
 from ubusweep.estimators.batch import Batch, batch_end, part_boundaries
 from ubusweep.estimators.features import general
+from ubusweep.estimators.features.base import DUAL_WEIGHTS
 from ubusweep.estimators.ladder import CHAIN, FINE, Ladder
 from ubusweep.measurements.bias_statistics import record_type
 from ubusweep.schemes import Scheme
@@ -87,12 +88,16 @@ def test_sums_are_those_of_the_exact_derivatives(monkeypatch, scheme, gap, d, ch
     )
     for found, exact in (
         (features.totals["products"], np.einsum("alnscd,blnscd->slab", base, base)),
-        (features.totals["vectors"], np.einsum("l,alnscd->sad", features.ladder.sides.mean(axis=0), base)),
+        (
+            [features.sums(seed).vectors for seed in range(2)],
+            np.einsum("l,alnscd->sad", features.ladder.sides.mean(axis=0), base),
+        ),
     ):
         np.testing.assert_allclose(found, exact, rtol=1e-4, atol=1e-5 * abs(exact).max())
 
 
 KINKED = model(L=50, mode=0, grad=lambda x: x + np.clip(49 * x, -1, 1))
+RARELY_KINKED = model(L=10, mode=0, grad=lambda x: x + 9 * np.maximum(x - 2.5, 0))
 
 
 @pytest.mark.parametrize("scheme", ["ubu", "bub"])
@@ -122,11 +127,14 @@ def test_short_runs_have_the_gram_matrix_of_all_their_draws(monkeypatch, draws):
     np.testing.assert_allclose(found, exact, rtol=0, atol=1e-5 * abs(exact).max())
 
 
-def test_a_kink_leaves_every_seeds_gram_matrix_positive():
-    cell = InMemory(KINKED, 8, 0.5, "bub", time=1000)
-    record = record_type(cell.measurement._basis, 8)
-    grams = cell.records(range(32)).view(record)["grams"][:, 0, 0].mean(axis=1)
-    assert np.linalg.eigvalsh(grams).min() > 0
+@pytest.mark.parametrize(("target", "d", "time"), [(KINKED, 8, 1000), (RARELY_KINKED, 64, 500)])
+def test_a_kink_leaves_every_seeds_gram_matrix_positive_beside_the_linear_terms(target, d, time):
+    cell = InMemory(target, d, 0.5, "bub", time=time)
+    basis = cell.measurement._basis
+    records = cell.records(range(64)).view(record_type(basis, d))[:, 0]
+    means = np.einsum("kia,sad->skid", basis.mixing, records["vectors"][:, : len(general.VECTORS)])
+    linear = np.einsum("skid,ij,sljd->skl", means, DUAL_WEIGHTS[0], means)
+    assert np.linalg.eigvalsh(records["grams"][:, 0, :, 0].mean(axis=1) - linear).min() > 0
 
 
 @pytest.mark.parametrize(

@@ -43,7 +43,7 @@ def peak_memory(problem: Problem, target: Target, point: Point) -> int:
     stepping = lanes * (5 * levels + 12) + 2 * levels * batch
     statistics = seeds * (4 * problem.chains * problem.d + 3 * problem.layout["size"]) + 4 * problem.d
     if not problem.separable or problem.kind == "local_error":  # these work on whole states
-        statistics += 48 * batch + seeds * problem.d * (4 * levels + 9)
+        statistics += 48 * batch + seeds * problem.d * (4 * levels + 27)
     if isinstance(target, Product) and problem.kind == "bias" and problem.refine:
         grid = pooled_grid(target)
         statistics += 2 * (seeds + 2) * levels * len(grid.x) * len(grid.u)

@@ -51,7 +51,7 @@ _OF_POTENTIALS = slice(AT_AHEAD, AT_X + 1)  # the slopes of those values of f
 # A share of G's diagonal added to it, so that a combination which nearly vanishes cannot magnify errors.
 _RIDGE = 1e-6
 _EXACT_EVERY = 32  # draws
-_MAX_CORRECTION = 0.1  # to G, in the Frobenius norm relative to it; on smooth targets it is about 0.001
+_MAX_CORRECTION = 0.1  # to G, relative to it; on smooth targets it is about 0.001
 _NO_WAYS = np.zeros((0, 0))
 
 
@@ -93,6 +93,13 @@ def _stay_close(scheme: Scheme, m: float, L: float, h: float, gamma: float, c: f
     return scheme.name in ("ubu", "bub") and m > 0 and gamma >= 1.5 * rate and 0.05 <= h * rate <= 0.55
 
 
+def _relative_size(change: Array, gram: Array) -> float:
+    """The Frobenius norm of the change, in a basis of features where the Gram matrix is the identity."""
+    change, gram = np.einsum("ckili->ckl", [change, gram])
+    relative = np.linalg.solve(gram + np.finfo(float).tiny * np.eye(len(gram)), change)
+    return math.sqrt(abs(np.trace(relative @ relative)))
+
+
 class GeneralFeatures(Features):
     def __init__(self, target: Target, ladder: Ladder, h: float, gamma: float, c: float) -> None:
         super().__init__(ladder, c)
@@ -129,10 +136,12 @@ class GeneralFeatures(Features):
         self.totals = {
             "features": np.zeros((seeds, 2, levels, 1, self.basis.size)),
             "products": np.zeros((seeds, levels, len(VECTORS), len(VECTORS))),
-            "centres": np.zeros((seeds, len(VECTORS), len(VECTORS))),
             "states": np.zeros((2, levels, 2, seeds, d)),
-            "vectors": np.zeros((seeds, len(VECTORS), d)),
+            "vectors": np.zeros((seeds, len(VECTORS), d)),  # beyond those at any centres
         }
+        if self._every > 1:
+            self.totals["centre_products"] = np.zeros((seeds, len(VECTORS), len(VECTORS)))
+            self.totals["centre_vectors"] = np.zeros((seeds, len(VECTORS), d))
 
     def _probe(self, role: str, states: Array, points: int) -> Array:
         """The slopes at the first so many points around states (v or x, seed, ..., coordinate)."""
@@ -144,14 +153,14 @@ class GeneralFeatures(Features):
         self._target.grad_around(rows[:MODE], self._moves.part(0, points), rows[AT_AHEAD:][:points])
         return probe
 
-    def _add_vectors(self, role: str, states: Array, weight: float, ways: Array = _NO_WAYS) -> Any:
-        """Add the base vectors at those states, and give the probe and its inner products."""
+    def _add_vectors(self, role: str, states: Array, weight: float, to: Array, ways: Array = _NO_WAYS) -> Any:
+        """Add up the base vectors at those states, and give the probe and its inner products."""
         probe = self._probe(role, states, len(self._moves.along))
         rows = probe.reshape(len(probe), -1, self._target.d)
         fill_points(rows, self._nudge, rows[AT_NUDGED:])
         self._target.replace_by_grad(rows[AT_NUDGED])
         steps = self._instant, self._nudge.distance[0]
-        return probe, sum_base(probe, steps, dgemm_address(), weight, self.totals["vectors"], ways)
+        return probe, sum_base(probe, steps, dgemm_address(), weight, to, ways)
 
     def _potential_changes(self, one: Array, other: Array) -> Array:
         """Only differences in f matter: (seed, potential), by Simpson's rule between two coupled states."""
@@ -164,10 +173,11 @@ class GeneralFeatures(Features):
         return np.transpose([here, ahead + flown[0], behind - flown[1], left + right])
 
     def _add_exact(self, states: Array, part: int, weight: float) -> None:
-        fine, at_fine = self._add_vectors("fine", states[FINE], weight * self._midway[FINE])
+        vectors = self.totals["vectors"]
+        fine, at_fine = self._add_vectors("fine", states[FINE], weight * self._midway[FINE], vectors)
         self.totals["products"][:, FINE] += weight * at_fine
         for level in self._others:
-            probe, products = self._add_vectors("other", states[level], weight * self._midway[level])
+            probe, products = self._add_vectors("other", states[level], weight * self._midway[level], vectors)
             self.totals["products"][:, level] += weight * products
             changes = (products - at_fine)[:, _LEFT, _RIGHT], self._potential_changes(probe, fine)
             self.totals["features"][:, part, level, 0] += weight * np.hstack(changes)
@@ -175,9 +185,14 @@ class GeneralFeatures(Features):
     def _add_centres(self, ways: Array, fine: Array, part: int, weight: float) -> None:
         """As if every level had the features' gradients of the centre."""
         centre = fine + np.tensordot(self._midway[self._others], ways, 1)
-        products = self._add_vectors("other", centre, weight, ways.reshape(2 * len(ways), -1))[1]
+        total = self.totals["centre_vectors"]
+        vectors = total if weight == 1 else np.zeros_like(total)
+        products = self._add_vectors("other", centre, 1.0, vectors, ways.reshape(2 * len(ways), -1))[1]
+        if weight != 1:
+            total += vectors
+            self.totals["vectors"] += np.multiply(vectors, weight - 1, out=vectors)
         own, along = np.split(products, [len(VECTORS)], axis=1)
-        self.totals["centres"] += own
+        self.totals["centre_products"] += own
         self.totals["products"] += weight * own[:, None]
         changes = along.reshape(len(along), len(ways), -1) @ self._mixing.reshape(self.basis.size, -1).T
         self.totals["features"][:, part, self._others, 0] += weight * changes
@@ -203,24 +218,26 @@ class GeneralFeatures(Features):
         if exact.any():
             self._add_exact(_at(states, exact), part, scale)
 
-    def _grams(self, seed: int) -> Array:
-        """On each side. A kink that only the exact draws meet, or miss, must not make G indefinite."""
-        products = (
-            *np.tensordot(self.ladder.sides, self.totals["products"][seed], 1),
-            self.totals["centres"][seed],
-        )
-        grams = mixed_products(self._mixing, np.array(products))
-        np.einsum("ckiki->cki", grams)[...] *= 1 + _RIDGE
-        sides, centre = grams[:2], grams[2]
-        if self._every > 1:
-            correction = sides.mean(axis=0) - centre
-            whole, change = np.einsum("ckili->ckl", [centre, correction])
-            relative = np.linalg.solve(whole + np.finfo(float).tiny * np.eye(len(whole)), change)
-            if np.trace(relative @ relative) > _MAX_CORRECTION**2:
-                sides -= correction
-        return sides
+    def _grams(self, products: Array) -> Array:
+        grams = mixed_products(self._mixing, products)
+        np.einsum("...kiki->...ki", grams)[...] *= 1 + _RIDGE
+        return grams
 
     def sums(self, seed: int) -> Sums:
         self._rooms.clear()  # the records need the room
-        features, vectors = (self.totals[name][seed] for name in ("features", "vectors"))
-        return Sums(features, self._grams(seed)[:, None], 0.0, self.totals["states"][:, :, :, seed], vectors)
+        features, products, vectors = (
+            self.totals[name][seed] for name in ("features", "products", "vectors")
+        )
+        grams = self._grams(np.tensordot(self.ladder.sides, products, 1))
+        if self._every > 1:
+            centre, at_centres = (
+                self._grams(self.totals["centre_products"][seed]),
+                self.totals["centre_vectors"][seed],
+            )
+            correction = grams.mean(axis=0) - centre
+            # A kink that only the exact draws meet, or miss, must not make the midway G indefinite.
+            if _relative_size(correction, centre) > _MAX_CORRECTION:
+                grams, vectors = grams - correction, at_centres
+            else:
+                vectors = vectors + at_centres
+        return Sums(features, grams[:, None], 0.0, self.totals["states"][:, :, :, seed], vectors)
