@@ -23,15 +23,17 @@ ALIGNMENT = 64
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(name=f"Lanes({dtype})")
+    def __init__(self, dtype: Any, width: int = WIDTH) -> None:
+        self.dtype, self.width = dtype, width
+        super().__init__(name=f"Lanes({dtype}, {width})")
 
 
 @register_model(Lanes)
 class _LanesModel(models.PrimitiveModel):
     def __init__(self, manager: Any, lanes: Lanes) -> None:
-        super().__init__(manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), WIDTH))
+        super().__init__(
+            manager, lanes, ir.VectorType(manager.lookup(lanes.dtype).get_value_type(), lanes.width)
+        )
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
@@ -72,7 +74,7 @@ def _element(numba_type: Any) -> Any:
 
 
 def _with_element(numba_type: Any, dtype: Any) -> Any:
-    return Lanes(dtype) if isinstance(numba_type, Lanes) else dtype
+    return Lanes(dtype, numba_type.width) if isinstance(numba_type, Lanes) else dtype
 
 
 def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> list[Any]:
@@ -84,7 +86,9 @@ def _operands(context: Any, builder: Any, signature: Any, arguments: Any) -> lis
             if isinstance(result, Lanes):
                 empty = context.get_value_type(result)(ir.Undefined)
                 first = builder.insert_element(empty, value, ir.IntType(32)(0))
-                value = builder.shuffle_vector(first, empty, ir.VectorType(ir.IntType(32), WIDTH)(None))
+                value = builder.shuffle_vector(
+                    first, empty, ir.VectorType(ir.IntType(32), result.width)(None)
+                )
         values.append(value)
     return values
 
@@ -117,7 +121,7 @@ _define_operator(operator.rshift, "", "ashr", "lshr")
 def _call_llvm(name: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         result, values = signature.return_type, _operands(context, builder, signature, arguments)
-        suffix = (f"v{WIDTH}" if isinstance(result, Lanes) else "") + f"f{_element(result).bitwidth}"
+        suffix = (f"v{result.width}" if isinstance(result, Lanes) else "") + f"f{_element(result).bitwidth}"
         shape = ir.FunctionType(values[0].type, [value.type for value in values])
         return builder.call(cgutils.get_or_insert_function(builder.module, shape, f"{name}.{suffix}"), values)
 
@@ -206,17 +210,37 @@ def shifted(typer: Any, pointer: Any, start: Any) -> Any:
     return pointer(pointer, types.intp), emit
 
 
-def _address(context: Any, builder: Any, pointer: Any, arguments: Any) -> Any:
-    vector = context.get_value_type(Lanes(pointer.dtype))
+def _address(context: Any, builder: Any, pointer: Any, arguments: Any, width: int = WIDTH) -> Any:
+    vector = context.get_value_type(Lanes(pointer.dtype, width))
     return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
 
 
-@intrinsic
-def load(typer: Any, pointer: Any, start: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.load(_address(context, builder, pointer, arguments), align=1)
+def _loader(width: int) -> Any:
+    def load(typer: Any, pointer: Any, start: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return builder.load(_address(context, builder, pointer, arguments, width), align=1)
 
-    return Lanes(pointer.dtype)(pointer, types.intp), emit
+        return Lanes(pointer.dtype, width)(pointer, types.intp), emit
+
+    return intrinsic(load)
+
+
+load, load_four = _loader(WIDTH), _loader(4)
+
+
+@intrinsic
+def sum_four(typer: Any, a: Any) -> Any:
+    """(a₀ + a₂) + (a₁ + a₃)."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        word = ir.IntType(32)
+        halves = (
+            builder.shuffle_vector(*arguments * 2, ir.VectorType(word, 2)(at)) for at in ([0, 1], [2, 3])
+        )
+        pair = builder.fadd(*halves)
+        return builder.fadd(*(builder.extract_element(pair, word(at)) for at in (0, 1)))
+
+    return a.dtype(a), emit
 
 
 @intrinsic

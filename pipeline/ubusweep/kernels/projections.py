@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import carray
 
+from ubusweep.kernels import thin
 from ubusweep.kernels.activations import log_cosh_slopes, softmax_slopes, squared_error_slopes
 from ubusweep.kernels.blas import PLAIN, TRANSPOSED, gemm
 from ubusweep.kernels.compiling import inline, kernel
@@ -31,6 +32,7 @@ class Projected(NamedTuple):
 
     The table's length is a multiple of `WIDTH`, and `longest` bounds the norms of its rows. The `data` of a
     squared error are each row's wanted value, and those of softmax the sum of each class's rows, in turn.
+    Where the table is also given in `blocks`, its products come from `thin` and not from BLAS.
     """
 
     loss: int
@@ -40,6 +42,7 @@ class Projected(NamedTuple):
     units: int = 1
     data: Array = np.empty(0)
     longest: float = np.inf
+    blocks: Array = np.empty((0, 0, 0))
 
 
 @inline
@@ -60,21 +63,51 @@ def _spared(field: Any) -> int:
 
 
 @inline
+def _project(field: Any, dgemm: int, weights: Array, part: Any, z: Any) -> None:
+    """On a `part` of the table: (first row, rows, inputs in one product)."""
+    (inputs, given), (start, count, width) = weights.shape, part
+    if len(field.blocks):
+        thin.project(row(weights, 0), row(field.blocks, start // thin.LENGTH), (given, inputs, count), z)
+        return
+    for j in range(0, inputs, width):
+        block, some = (row(field.table, start), j, inputs), (row(weights, j), 0, given)
+        gemm(
+            dgemm,
+            (TRANSPOSED, TRANSPOSED),
+            (count, given, min(width, inputs - j)),
+            block,
+            some,
+            j > 0,
+            (z, 0, count),
+        )
+
+
+@inline
+def _pull(field: Any, dgemm: int, z: Any, part: Any, kept: bool, total: Array) -> None:
+    (rows, inputs), (start, count, width) = total.shape, part
+    if len(field.blocks):
+        if not kept:
+            total.fill(0.0)
+        thin.pull(z, row(field.blocks, start // thin.LENGTH), (rows, inputs, count), row(total, 0))
+        return
+    for j in range(0, inputs, width):
+        block, some = (row(field.table, start), j, inputs), (row(total, 0), j, inputs)
+        gemm(dgemm, (PLAIN, PLAIN), (min(width, inputs - j), rows, count), block, (z, 0, count), kept, some)
+
+
+@inline
 def _pull_back(field: Any, dgemm: int, weights: Array, bounds: Any, moves: Any, backwards: bool) -> Array:
     """slopes(weightsᵀ·tableᵀ)·table. In any other order, OpenBLAS's small products are slower."""
-    (inputs, given), outputs, table = weights.shape, field.units - _spared(field), row(field.table, 0)
+    (inputs, given), outputs = weights.shape, field.units - _spared(field)
     rows, moved = len(bounds) * outputs, len(moves.along)
-    length, width = _block_shape(max(given, rows), inputs)
+    length, width = (thin.LENGTH, inputs) if len(field.blocks) else _block_shape(max(given, rows), inputs)
     space = aligned_empty(2, max(given, rows) * min(length, len(field.table)))
     total, blocks = aligned_empty(rows, inputs), -(-len(field.table) // length)
     for done in range(blocks):
         start = length * (blocks - 1 - done if backwards else done)
         count = min(length, len(field.table) - start)
         z, sources = carray(row(space, 0), (rows, count)), row(space, 1 if moved else 0)
-        for j in range(0, inputs, width):
-            block, part = (table, start * inputs + j, inputs), (row(weights, 0), j * given, given)
-            shape = count, given, min(width, inputs - j)
-            gemm(dgemm, (TRANSPOSED, TRANSPOSED), shape, block, part, j > 0, (sources, 0, count))
+        _project(field, dgemm, weights, (start, count, width), sources)
         if moved:
             spread(sources, moves, z.size // moved, row(z, 0))
         if field.loss == LOG_COSH:
@@ -83,10 +116,7 @@ def _pull_back(field: Any, dgemm: int, weights: Array, bounds: Any, moves: Any, 
             softmax_slopes(z, outputs, bounds)
         else:
             squared_error_slopes(z, outputs, row(field.data, start))
-        for j in range(0, inputs, width):
-            block, part = (table, start * inputs + j, inputs), (row(total, 0), j, inputs)
-            shape = min(width, inputs - j), rows, count
-            gemm(dgemm, (PLAIN, PLAIN), shape, block, (row(z, 0), 0, count), done > 0, part)
+        _pull(field, dgemm, row(z, 0), (start, count, width), done > 0, total)
     return total
 
 

@@ -17,6 +17,7 @@ from ubusweep.study.cells import Point
 from ubusweep.study.problem import Problem
 from ubusweep.sweep.clusters.machine import usable_memory
 from ubusweep.targets import Product, Target
+from ubusweep.targets.tabulated import ProjectedTarget
 
 PROCESS_BYTES = 350_000_000  # the interpreter and its libraries
 _BLOCK_BYTES = 4096
@@ -48,7 +49,8 @@ def peak_memory(problem: Problem, target: Target, point: Point) -> int:
         grid = pooled_grid(target)
         statistics += 2 * (seeds + 2) * levels * len(grid.x) * len(grid.u)
     values = stepping + statistics + (seeds + 3) * chunk
-    return int(PROCESS_BYTES + target.bytes_held + 8 * values)
+    copied = target.bytes_copied if isinstance(target, ProjectedTarget) else 0
+    return int(PROCESS_BYTES + target.bytes_held + copied + 8 * values)
 
 
 def _cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:

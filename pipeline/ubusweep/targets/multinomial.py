@@ -87,7 +87,7 @@ class Multinomial(ProjectedTarget, BoundedTarget):
         return float(np.linalg.norm(self.predictors, axis=1).max())
 
     @property
-    def gradient_function(self) -> Projected:
+    def _projected(self) -> Projected:
         classes, sums = self.dataset.classes, self._class_sums.ravel()
         return Projected(SOFTMAX, self._table, self.m, units=classes, data=sums, longest=self._longest)
 

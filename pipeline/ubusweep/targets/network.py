@@ -95,7 +95,7 @@ class Network(ProjectedTarget):
         return units.sum(axis=1) / math.sqrt(self.width)
 
     @property
-    def gradient_function(self) -> Projected:
+    def _projected(self) -> Projected:
         scale = self.noise_precision / self.width
         return Projected(SQUARED_ERROR, self._table, self.prior, scale, self.width, self._wanted)
 

@@ -40,7 +40,7 @@ class Ridge(ProjectedTarget, BoundedTarget):
         return (self.L - self.m) / squared_norm_bound(self._table, 2 * self.d)
 
     @property
-    def gradient_function(self) -> Projected:
+    def _projected(self) -> Projected:
         return Projected(LOG_COSH, self._table, self.m, self.amplitude)
 
     def potential(self, x: Array) -> Array:

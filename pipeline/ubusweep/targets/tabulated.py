@@ -1,18 +1,22 @@
 """Targets that hold large arrays and have compiled gradients."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 from pydantic import model_validator
 
 from ubusweep.kernels.blas import dgemm_address
+from ubusweep.kernels.compiling import ONLY_AVX2
 from ubusweep.kernels.moves import Moves
 from ubusweep.kernels.projections import Projected, fill_moved, fill_projected
+from ubusweep.kernels.thin import transposed_blocks
 from ubusweep.metrics import Array
 from ubusweep.targets.base import Target
 
 MAX_BYTES = 2**32
+_MAX_COPIED = 2**29  # bytes of a table; a larger one is not held twice for the sake of speed
 _SHARED_PROJECTIONS_FROM = 16  # inputs; with fewer, a projection costs no more than combining two
 
 
@@ -43,7 +47,19 @@ class ProjectedTarget(TabulatedTarget):
 
     @property
     @abstractmethod
-    def gradient_function(self) -> Projected: ...
+    def _projected(self) -> Projected: ...
+
+    @property
+    def bytes_copied(self) -> int:
+        """The memory that some processors take beyond `bytes_held`."""
+        return min(self.bytes_held, _MAX_COPIED)
+
+    @cached_property
+    def gradient_function(self) -> Projected:
+        field = self._projected
+        if ONLY_AVX2 and field.table.nbytes <= _MAX_COPIED:
+            return field._replace(blocks=transposed_blocks(field.table))
+        return field
 
     def grad(self, x: Array) -> Array:
         x = self.as_rows(x)
