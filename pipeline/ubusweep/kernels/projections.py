@@ -125,7 +125,8 @@ def _gather(field: Any, x: Any, starts: Any) -> Any:
     """The units of the vectors at those offsets as columns, and for softmax a bound on their projections."""
     inputs, spared = field.table.shape[1], _spared(field)
     outputs = field.units - spared
-    weights, bounds = aligned_empty(inputs, len(starts) * outputs), np.empty(len(starts))
+    units, bounds = len(starts) * outputs, np.empty(len(starts))
+    weights = aligned_empty(units, inputs).T if len(field.blocks) else aligned_empty(inputs, units)
     for chain, start in enumerate(starts):
         square = 0.0
         for k in range(outputs):

@@ -22,6 +22,7 @@ from ubusweep.metrics import Array
 
 LENGTH = 7 * WIDTH  # an odd multiple spreads a column of a block over all the sets of the cache
 _CHUNK = 64  # inputs; that many of a column stay in the L1 cache
+_UNDIVIDED = 256  # inputs; up to here, chunks and their prefetches cost more than they save
 _ZEROS = 0.0, 0.0, 0.0, 0.0
 
 
@@ -35,16 +36,17 @@ def transposed_blocks(table: Array) -> Array:
 
 @uncounted_inline
 def project(weights: Any, block: Any, shape: Any, z: Any) -> None:
-    """z (rows, count) = weights (inputs, rows)ᵀ · block (inputs, count), through pointers."""
+    """z (rows, count) = weights (rows, inputs) · block (inputs, count), through pointers."""
     rows, inputs, count = shape
     share = WIDTH * -(-_CHUNK // ((rows + 1) // 2))  # of the next chunk, that each pair of rows fetches
-    for first in range(0, inputs, _CHUNK):
-        last = min(first + _CHUNK, inputs)
+    chunk = _CHUNK if inputs > _UNDIVIDED else inputs
+    for first in range(0, inputs, chunk):
+        last = min(first + chunk, inputs)
         fetched = last * LENGTH
         for column in range(0, count, WIDTH):
             for one in range(0, rows, 2):  # two rows give eight sums in flight, which hides their latency
                 other = min(one + 1, rows - 1)
-                if inputs > _CHUNK:
+                if chunk < inputs:
                     for at in range(fetched, fetched + share, WIDTH):
                         prefetch(block, at)
                     fetched += share
@@ -53,8 +55,8 @@ def project(weights: Any, block: Any, shape: Any, z: Any) -> None:
                     a, b = load(z, one * count + column), load(z, other * count + column)
                 for j in range(first, last):
                     values = load(block, j * LENGTH + column)
-                    a = fma(values, weights[j * rows + one], a)
-                    b = fma(values, weights[j * rows + other], b)
+                    a = fma(values, weights[one * inputs + j], a)
+                    b = fma(values, weights[other * inputs + j], b)
                 store(z, one * count + column, a)
                 store(z, other * count + column, b)
 
