@@ -6,6 +6,7 @@ from in_memory import InMemory
 from models import model
 from ubusweep.simulate import tile_size
 from ubusweep.sweep.footprint import PROCESS_BYTES, peak_memory
+from ubusweep.targets import Network
 
 
 @pytest.mark.parametrize(
@@ -15,6 +16,8 @@ from ubusweep.sweep.footprint import PROCESS_BYTES, peak_memory
         ({"kind": "product"}, 4, 1),
         ({"kind": "product", "sharpness": 100}, 4, 1),
         ({"kind": "ridge"}, 100, 1),
+        ({"kind": "network", "width": 400}, 400, 1),
+        ({"kind": "network", "width": 40}, 640, 1),
         (model(mode=0), 50_000, 1),
         (model(mode=0), 5000, 16),
     ],
@@ -34,3 +37,12 @@ def test_the_planned_memory_covers_a_tiles_peak(target, d, chains, scheme):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak <= peak_memory(cell.problem, cell.target, cell.point) - PROCESS_BYTES
+
+
+def test_building_a_wide_network_takes_no_more_than_is_planned():
+    target = Network(d=6000, width=6000)
+    tracemalloc.start()
+    assert len(target.labels) == 12_000
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < target.bytes_working / 10  # all units' values at once would take 576 MB

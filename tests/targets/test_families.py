@@ -188,6 +188,14 @@ def test_the_keys_alone_fix_a_target(family):
     assert json.loads(json.dumps(first.identity())) == family(d=40, seed=3).identity() != other.identity()
 
 
+@pytest.mark.parametrize("family", [Ridge, Network, Multinomial])
+def test_a_copy_with_other_keys_keeps_no_stale_arrays(family):
+    target, x = family(d=40, seed=3), normal(2, 40)
+    target.grad(x)
+    copy = target.model_copy(update={"m": 2, "L": 30})
+    np.testing.assert_array_equal(copy.grad(x), family(d=40, seed=3, m=2, L=30).grad(x))
+
+
 @pytest.mark.parametrize("target", [Ridge(d=37), Network(d=36), Multinomial(d=90), Rough(d=37)], ids=name)
 def test_bytes_held_is_known_before_the_arrays_exist(target):
     def held():

@@ -49,8 +49,8 @@ def peak_memory(problem: Problem, target: Target, point: Point) -> int:
         grid = pooled_grid(target)
         statistics += 2 * (seeds + 2) * levels * len(grid.x) * len(grid.u)
     values = stepping + statistics + (seeds + 3) * chunk
-    copied = target.bytes_copied if isinstance(target, ProjectedTarget) else 0
-    return int(PROCESS_BYTES + target.bytes_held + copied + 8 * values)
+    working = target.bytes_working if isinstance(target, ProjectedTarget) else 0
+    return int(PROCESS_BYTES + target.bytes_held + working + 8 * values)
 
 
 def _cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:

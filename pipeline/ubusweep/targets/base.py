@@ -58,6 +58,12 @@ class Target(Record):
         keys = type(self).model_fields
         return type(other) is type(self) and all(getattr(self, key) == getattr(other, key) for key in keys)
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """A target with other keys is built anew: pydantic would keep the cached arrays of the old ones."""
+        if not update:
+            return super().model_copy(deep=deep)
+        return type(self)(**{key: getattr(self, key) for key in self.model_fields_set} | dict(update))
+
     @abstractmethod
     def grad(self, x: Array) -> Array:
         """∇f at each row of x, an array (n, d). A row's result depends on that row alone."""

@@ -87,6 +87,10 @@ class Multinomial(ProjectedTarget, BoundedTarget):
         return float(np.linalg.norm(self.predictors, axis=1).max())
 
     @property
+    def _units(self) -> int:
+        return self.dataset.classes
+
+    @property
     def _projected(self) -> Projected:
         classes, sums = self.dataset.classes, self._class_sums.ravel()
         return Projected(SOFTMAX, self._table, self.m, units=classes, data=sums, longest=self._longest)

@@ -91,8 +91,14 @@ class Network(ProjectedTarget):
         return np.sign(self._wanted[: 2 * self.d])
 
     def _outputs(self, x: Array) -> Array:
-        units = np.tanh(x.reshape(len(x), self.width, -1) @ self.inputs.T)
-        return units.sum(axis=1) / math.sqrt(self.width)
+        weights = x.reshape(len(x), self.width, -1)
+        pieces = np.array_split(self.inputs, 1 + self.width // 16)  # so that memory does not grow with width
+        sums = [np.tanh(weights @ piece.T).sum(axis=1) for piece in pieces]
+        return np.hstack(sums) / math.sqrt(self.width)
+
+    @property
+    def _units(self) -> int:
+        return self.width
 
     @property
     def _projected(self) -> Projected:

@@ -11,12 +11,13 @@ from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.compiling import ONLY_AVX2
 from ubusweep.kernels.moves import Moves
 from ubusweep.kernels.projections import Projected, fill_moved, fill_projected
-from ubusweep.kernels.thin import transposed_blocks
+from ubusweep.kernels.thin import LENGTH, transposed_blocks
 from ubusweep.metrics import Array
 from ubusweep.targets.base import Target
 
 MAX_BYTES = 2**32
 _MAX_COPIED = 2**29  # bytes of a table; a larger one is not held twice for the sake of speed
+_GROUP_POINTS = 56  # the most in one product: 7 around each of 8 chains
 _SHARED_PROJECTIONS_FROM = 16  # inputs; with fewer, a projection costs no more than combining two
 
 
@@ -50,9 +51,14 @@ class ProjectedTarget(TabulatedTarget):
     def _projected(self) -> Projected: ...
 
     @property
-    def bytes_copied(self) -> int:
-        """The memory that some processors take beyond `bytes_held`."""
-        return min(self.bytes_held, _MAX_COPIED)
+    def _units(self) -> int:
+        """Those of `_projected`, known without building it."""
+        return 1
+
+    @property
+    def bytes_working(self) -> int:
+        """The memory that a gradient may take beyond `bytes_held`, on any processor."""
+        return min(self.bytes_held, _MAX_COPIED) + _GROUP_POINTS * 16 * (self._units * LENGTH + self.d)
 
     @cached_property
     def gradient_function(self) -> Projected:
