@@ -17,7 +17,6 @@ from ubusweep.study.cells import Point
 from ubusweep.study.problem import Problem
 from ubusweep.sweep.clusters.machine import usable_memory
 from ubusweep.targets import Product, Target
-from ubusweep.targets.tabulated import ProjectedTarget
 
 PROCESS_BYTES = 350_000_000  # the interpreter and its libraries
 _BLOCK_BYTES = 4096
@@ -49,8 +48,7 @@ def peak_memory(problem: Problem, target: Target, point: Point) -> int:
         grid = pooled_grid(target)
         statistics += 2 * (seeds + 2) * levels * len(grid.x) * len(grid.u)
     values = stepping + statistics + (seeds + 3) * chunk
-    working = target.bytes_working if isinstance(target, ProjectedTarget) else 0
-    return int(PROCESS_BYTES + target.bytes_held + working + 8 * values)
+    return int(PROCESS_BYTES + target.bytes_held + target.bytes_working + 8 * values)
 
 
 def _cell_storage(problem: Problem, point: Point, chunk_draws: int) -> Storage:

@@ -131,6 +131,11 @@ class Target(Record):
         """The memory that the target's own arrays take, known without building them."""
         return 8 * self.d
 
+    @property
+    def bytes_working(self) -> int:
+        """The memory that a compiled gradient may take beyond `bytes_held`, on any processor."""
+        return 0
+
     def identity(self) -> dict[str, Any]:
         """What a store must agree on, as JSON and the same for every d. A file is named by its content."""
         return {"kind": self.kind, **self.model_dump(mode="json", exclude={"d"})}

@@ -92,8 +92,8 @@ class Multinomial(ProjectedTarget, BoundedTarget):
 
     @property
     def _projected(self) -> Projected:
-        classes, sums = self.dataset.classes, self._class_sums.ravel()
-        return Projected(SOFTMAX, self._table, self.m, units=classes, data=sums, longest=self._longest)
+        sums = self._class_sums.ravel()
+        return Projected(SOFTMAX, self._table, self.m, units=self._units, data=sums, longest=self._longest)
 
     def potential(self, x: Array) -> Array:
         from scipy.special import logsumexp

@@ -103,7 +103,7 @@ class Network(ProjectedTarget):
     @property
     def _projected(self) -> Projected:
         scale = self.noise_precision / self.width
-        return Projected(SQUARED_ERROR, self._table, self.prior, scale, self.width, self._wanted)
+        return Projected(SQUARED_ERROR, self._table, self.prior, scale, self._units, self._wanted)
 
     def potential(self, x: Array) -> Array:
         errors = self._outputs(x) - self.labels

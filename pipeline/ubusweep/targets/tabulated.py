@@ -57,7 +57,6 @@ class ProjectedTarget(TabulatedTarget):
 
     @property
     def bytes_working(self) -> int:
-        """The memory that a gradient may take beyond `bytes_held`, on any processor."""
         return min(self.bytes_held, _MAX_COPIED) + _GROUP_POINTS * 16 * (self._units * LENGTH + self.d)
 
     @cached_property
