@@ -15,19 +15,22 @@ EXP_RANGE = 708.0
 # Adding this rounds to an integer, and leaves that integer in the low bits.
 _ROUNDER = 1.5 * 2.0**52
 _BIASED_ROUNDER = _ROUNDER + 1023  # with the exponent bias
-_LN2 = math.log(2)
-_LN2_REMAINDER = 2.3190468138462996e-17
+_LOG2_E = 1 / math.log(2)
+_LOG2_E_REMAINDER = 2.0355273740931033e-17
+TANH_RATE = 2 * _LOG2_E
 _PI_REMAINDER = 1.2246467991473532e-16
 _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
 
 
 @inline
-def _pade(r: Any, scale: float) -> tuple[Any, Any]:
-    """(even, odd) with exp(scale·r) = (even + r·odd)/(even - r·odd), the [6/6] Padé form."""
-    q, t = r * r, 1 / (scale * scale)
-    even = fma(fma(q + 840.0 * t, q, 75600.0 * t * t), q, 665280.0 * t * t * t)
-    odd = fma(fma(q, 42.0 / scale, 10080.0 * t / scale), q, 332640.0 * t * t / scale)
-    return even, odd
+def _even_and_odd(r: Any) -> tuple[Any, Any]:
+    """With 2^r = (even + odd)/(even - odd) for |r| ≤ 1/2.
+
+    odd/even interpolates tanh(r·log(2)/2) at ten Chebyshev nodes, and is within 5e-18 of it, relatively.
+    """
+    q = r * r
+    even = fma(q + 233.1777519752325, q, 4368.078795177389)
+    return even, r * fma(fma(q, 0.023094399453830353, 20.2016706494636), q, 1513.860750670445)
 
 
 @inline
@@ -38,11 +41,9 @@ def _power_of_two(shifted: Any) -> Any:
 @inline
 def moderate_exp(y: Any) -> Any:
     """exp(y) for |y| up to `EXP_RANGE`, and nonsense beyond."""
-    shifted = fma(y, 1 / _LN2, _BIASED_ROUNDER)
-    k = shifted - _BIASED_ROUNDER
-    r = fma(k, -_LN2_REMAINDER, fma(k, -_LN2, y))
-    even, odd = _pade(r, 1.0)
-    return _power_of_two(shifted) * (fma(r, odd, even) / fma(r * -1.0, odd, even))
+    shifted = fma(y, _LOG2_E, _BIASED_ROUNDER)
+    even, odd = _even_and_odd(fma(y, _LOG2_E_REMAINDER, fma(y, _LOG2_E, _BIASED_ROUNDER - shifted)))
+    return _power_of_two(shifted) * ((even + odd) / (even - odd))
 
 
 @inline
@@ -52,15 +53,18 @@ def exp(y: Any) -> Any:
 
 
 @inline
-def tanh(y: Any) -> Any:
-    """From exp(2y) = 2^k·exp(2r). The remainder of log 2 would tell only where tanh is flat."""
-    y = clip(y, -32 * _LN2, 32 * _LN2)
-    shifted = fma(y, 2 / _LN2, _BIASED_ROUNDER - 1)
-    r = fma(shifted - (_BIASED_ROUNDER - 1), -_LN2 / 2, y)
-    even, odd = _pade(r, 2.0)
-    odd = r * odd
+def binary_tanh(t: Any) -> Any:
+    """(2^t - 1)/(2^t + 1), which is tanh(t/`TANH_RATE`)."""
+    t = clip(t, -64.0, 64.0)
+    shifted = t + (_BIASED_ROUNDER - 1)
+    even, odd = _even_and_odd(t - (shifted - (_BIASED_ROUNDER - 1)))
     excess, total = _power_of_two(shifted) - 0.5, even + odd  # (2^k - 1)/2, so nothing cancels near 0
     return fma(excess, total, odd) / fma(excess, total, even)
+
+
+@inline
+def tanh(y: Any) -> Any:
+    return binary_tanh(y * TANH_RATE)
 
 
 @inline

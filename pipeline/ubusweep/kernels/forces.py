@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ubusweep.kernels.calls import call_c, call_python, numbers_of
 from ubusweep.kernels.compiling import UNCOUNTED, inline
-from ubusweep.kernels.elementary import tanh
+from ubusweep.kernels.elementary import TANH_RATE, binary_tanh
 from ubusweep.kernels.lanes import WIDTH, fma, load, row
 from ubusweep.kernels.projections import Projected, fill_projected
 from ubusweep.metrics import Array
@@ -108,7 +108,8 @@ def _diagonal(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
 
 
 def _log_cosh(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    return fma(tanh((x - field.shift) * field.sharpness), field.height, x * field.m)
+    rate = field.sharpness * TANH_RATE
+    return fma(binary_tanh(fma(x, rate, -rate * field.shift)), field.height, x * field.m)
 
 
 def _stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:

@@ -246,9 +246,9 @@ def sum_four(typer: Any, a: Any) -> Any:
 @intrinsic
 def store(typer: Any, pointer: Any, start: Any, value: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        builder.store(arguments[2], _address(context, builder, pointer, arguments), align=1)
+        builder.store(arguments[2], _address(context, builder, pointer, arguments, value.width), align=1)
 
-    return types.void(pointer, types.intp, Lanes(pointer.dtype)), emit
+    return types.void(pointer, types.intp, Lanes(pointer.dtype, value.width)), emit
 
 
 @intrinsic
