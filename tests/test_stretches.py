@@ -109,8 +109,8 @@ def test_growth_too_slow_to_show_in_one_stretch_is_still_divergence():
 
 
 def test_a_wrong_jump_fails_the_joint_and_leaves_the_path_alone():
-    space_streams = stretches.space_streams
-    with patch.object(stretches, "space_streams", lambda words, gap: space_streams(words, gap + 2)):
+    period_words = stretches.period_words
+    with patch.object(stretches, "period_words", lambda coupling: period_words(coupling) + 2):
         _, splits = compare(Gaussian(d=2), 0.25, 100_000, keep=5)
     assert not any(held(*attempt) for attempt in splits)
 

@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Annotated, Literal
 
 import numpy as np
@@ -68,10 +68,10 @@ def sample(
     steps, chains, d = request.steps, request.chains, target.d
     count = steps if request.keep == "all" else min(request.keep, steps)
     target.check()
-    level, c = Level(parse_scheme(scheme)), request.c or 1 / target.constants["L"].value
-    require_positive(h=request.h, gamma=request.gamma, L=target.constants["L"].value, c=c)
-    point = Point(level.scheme.name, d, canonical_step(request.h))
-    coupling = Coupling((level,), point.h, request.gamma, c)
+    L = target.constants["L"].value
+    coupling = _coupling(str(scheme), request.h, request.gamma, L, request.c or 1 / L)
+    (level,), c = coupling.levels, coupling.c
+    point = Point(level.scheme.name, d, coupling.h)
 
     size = 16 * chains * count * d
     if size > _SURELY_FITS and size > psutil.virtual_memory().available:
@@ -91,11 +91,20 @@ def sample(
     return dataset
 
 
+@lru_cache(maxsize=64)
+def _coupling(scheme: str, h: float, gamma: float, L: float, c: float) -> Coupling:
+    """The same object for repeated calls, which then find their programs without comparing it."""
+    level = Level(parse_scheme(scheme))
+    require_positive(h=h, gamma=gamma, L=L, c=c)
+    return Coupling((level,), canonical_step(h), gamma, c)
+
+
 def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None:
     """The chains are run as one, on that many copies of the target."""
     (drawn, states), scheme, lanes = kept, coupling.levels[0].scheme.name, kept.states.shape[2]
-    pieces = cache(lambda taken: observe(coupling, drawn[drawn.searchsorted(taken, "right") :] - taken))
-    width = _SLAB_LANES if isinstance(target, SeparableTarget) else lanes
+    pieces: list[tuple[Piece, int]] = []
+    separable = isinstance(target, SeparableTarget)
+    width = _SLAB_LANES if separable else lanes
     for start in range(0, lanes, width):
         coordinates = range(start, min(start + width, lanes))
         ensemble = start_chains(
@@ -103,7 +112,8 @@ def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None
         )
         taken = run_ahead(target, ensemble, kept) if isinstance(target, SeparableTarget) else 0
         done = int(drawn.searchsorted(taken, "right"))
-        for program, made in _programs(ensemble, pieces(taken), isinstance(target, SeparableTarget)):
+        pieces = pieces or observe(coupling, drawn[done:] - taken)  # only a lone slab runs ahead
+        for program, made in _programs(ensemble, pieces, separable):
             try:
                 ensemble.run(program, draws := ensemble.new_draws(made))
             finally:  # a gradient may also refuse a chain that has run away
@@ -128,7 +138,8 @@ def _programs(
 ) -> Iterator[tuple[Program, int]]:
     """The run in portions, each with its number of draws. The path does not depend on where they end."""
     buffered = max(1, PORTION_LANES // ensemble.pitch)
-    lengths = itertools.repeat(buffered) if separable else _timed_lengths(max(buffered, _JOINED_PERIODS))
+    most = 8 * buffered if separable else max(buffered, _JOINED_PERIODS)
+    lengths = itertools.repeat(most) if separable else _timed_lengths(most)
     for portion in in_portions(pieces, lengths, buffered):
         program, draws = ensemble.assemble(portion), sum(len(piece.draws) * n for piece, n in portion)
         yield program if separable or buffered > _JOINED_PERIODS else program.unrolled(), draws

@@ -12,16 +12,16 @@ import numpy as np
 
 from ubusweep.chains import start_chains
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.jumps import space_streams
+from ubusweep.kernels.joints import branch, join
 from ubusweep.kernels.lanes import padded_length
-from ubusweep.kernels.program import PASSING_NOISE, Piece, period_steps
+from ubusweep.kernels.program import period_steps, period_words
 from ubusweep.kernels.staggered import Kept, run_staggered
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.study.problem import relaxation_time
 from ubusweep.targets import Product
 from ubusweep.targets.separable import SeparableTarget
 
-_LATENCY = 32  # a step takes as long as if it had this many more lanes
+_LATENCY = 16  # a step takes as long as if it had this many more lanes
 _SETTING_UP = 25_000  # a split, in periods of one lane
 _LISTING = 50  # a draw of a plain run, in the same unit
 _MAX_LANES = 512
@@ -80,25 +80,15 @@ def _merging_time(target: SeparableTarget, coupling: Coupling) -> float:
 def run_split(target: SeparableTarget, chains: Ensemble, split: Split, step: int, kept: Kept) -> int:
     """Advance chains that are at that step up to the first joint that fails, and return the periods taken."""
     coupling, whole = chains.coupling, period_steps(chains.coupling)
-    code, stream = chains.assemble([(Piece(whole), 1)]).instructions.T[:2]
-    words = np.empty((split.stretches, 4, chains.pitch), np.uint32)
-    words[0] = chains.words[:4]
-    space_streams(words, 2 * int(np.count_nonzero((code <= PASSING_NOISE) & (stream == 0))) * split.length)
-
-    stretches = start_chains(target, coupling, [bytes(16)] * len(words), 1, range(chains.lanes))
-    streams, state = stretches.unflatten(stretches.words[:4]), stretches.unflatten(stretches.state)
-    streams[...] = chains.unflatten(words)[:, :, 0].swapaxes(0, 1)
-    state[:, :, :1] = chains.unflatten(chains.state)
+    stretches = start_chains(target, coupling, [bytes(16)] * split.stretches, 1, range(chains.lanes))
+    own, all_stretches = (chains.state, chains.words), (stretches.state, stretches.words)
+    branch(own, all_stretches, chains.lanes, split.stretches, period_words(coupling) * split.length)
 
     origins = step + whole * split.length * np.arange(split.stretches)
     if not run_staggered(stretches, split.warm_up, origins[:1], kept):
         return 0
-    warm_streams, warm_state = streams.copy(), state.copy()
+    warm = stretches.state.copy(), stretches.words.copy()
     if not run_staggered(stretches, split.length, origins + whole * split.warm_up, kept):
         return 0
-    joined = (state[:, :, :-1].view(np.int64) == warm_state[:, :, 1:].view(np.int64)).all(axis=(0, 1, 3, 4))
-    joined &= (streams[:, :-1] == warm_streams[:, 1:]).all(axis=(0, 2, 3))
-    last = [*joined.tolist(), False].index(False)
-    chains.unflatten(chains.state)[:, :, 0] = state[:, :, last]
-    chains.unflatten(chains.words[:4])[:, 0] = streams[:, last]
-    return split.warm_up + (last + 1) * split.length
+    held = join(own, warm, all_stretches, chains.lanes, split.stretches)
+    return split.warm_up + held * split.length

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.compiling import inline
-from ubusweep.kernels.elementary import EXP_RANGE, exp, moderate_exp, tanh
+from ubusweep.kernels.elementary import EXP_RANGE, exp, fill_tanh, moderate_exp
 from ubusweep.kernels.lanes import WIDTH, clip, fma, load, row, splat, store
 from ubusweep.metrics import Array
 
 
 @inline
 def log_cosh_slopes(z: Array) -> None:
-    values = row(z, 0)
-    for start in range(0, z.size, WIDTH):
-        store(values, start, tanh(load(values, start)))
+    fill_tanh(row(z, 0), row(z, 0), z.size)
 
 
 @inline
@@ -52,11 +50,11 @@ def softmax_slopes(z: Array, outputs: int, bounds: Any) -> None:
 def squared_error_slopes(z: Array, outputs: int, wanted: Any) -> None:
     """The loss is (Σ tanh z - wanted)²/2."""
     for first in range(0, len(z), outputs):
+        fill_tanh(row(z, first), row(z, first), outputs * z.shape[1])
         for start in range(0, z.shape[1], WIDTH):
             error = 0.0 - load(wanted, start)
             for k in range(first, first + outputs):
-                unit = tanh(load(row(z, k), start))
-                store(row(z, k), start, fma(unit * -1.0, unit, 1.0))
-                error = error + unit
+                error = error + load(row(z, k), start)
             for k in range(first, first + outputs):
-                store(row(z, k), start, load(row(z, k), start) * error)
+                unit = load(row(z, k), start)
+                store(row(z, k), start, fma(unit * -1.0, unit, 1.0) * error)

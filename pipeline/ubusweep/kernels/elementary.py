@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ubusweep.kernels.compiling import inline
-from ubusweep.kernels.lanes import clip, fma, reinterpret
+from ubusweep.kernels.compiling import FEW_REGISTERS, inline
+from ubusweep.kernels.lanes import PART, WIDTH, clip, fma, load, load_part, reinterpret, store
 
 EXP_RANGE = 708.0
 # Adding this rounds to an integer, and leaves that integer in the low bits.
@@ -17,7 +17,6 @@ _ROUNDER = 1.5 * 2.0**52
 _BIASED_ROUNDER = _ROUNDER + 1023  # with the exponent bias
 _LOG2_E = 1 / math.log(2)
 _LOG2_E_REMAINDER = 2.0355273740931033e-17
-TANH_RATE = 2 * _LOG2_E
 _PI_REMAINDER = 1.2246467991473532e-16
 _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
 
@@ -53,9 +52,14 @@ def exp(y: Any) -> Any:
 
 
 @inline
-def binary_tanh(t: Any) -> Any:
-    """(2^t - 1)/(2^t + 1), which is tanh(t/`TANH_RATE`)."""
-    t = clip(t, -64.0, 64.0)
+def _tanh_exponent(x: Any, sharpness: float, shift: float) -> Any:
+    rate = sharpness * (2 * _LOG2_E)
+    return clip(fma(x, rate, -rate * shift), -64.0, 64.0)
+
+
+@inline
+def _tanh_of_exponent(t: Any) -> Any:
+    """(2^t - 1)/(2^t + 1)."""
     shifted = t + (_BIASED_ROUNDER - 1)
     even, odd = _even_and_odd(t - (shifted - (_BIASED_ROUNDER - 1)))
     excess, total = _power_of_two(shifted) - 0.5, even + odd  # (2^k - 1)/2, so nothing cancels near 0
@@ -63,8 +67,20 @@ def binary_tanh(t: Any) -> Any:
 
 
 @inline
-def tanh(y: Any) -> Any:
-    return binary_tanh(y * TANH_RATE)
+def tanh(x: Any, sharpness: float = 1.0, shift: float = 0.0) -> Any:
+    """tanh(sharpness·(x - shift))."""
+    return _tanh_of_exponent(_tanh_exponent(x, sharpness, shift))
+
+
+@inline
+def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: float = 0.0) -> None:
+    """The same through pointers, which may be equal, for a multiple of `WIDTH` numbers."""
+    if FEW_REGISTERS:
+        for start in range(0, count, PART):
+            store(result, start, _tanh_exponent(load_part(x, start), sharpness, shift))
+    for start in range(0, count, WIDTH):
+        exponent = load(result, start) if FEW_REGISTERS else _tanh_exponent(load(x, start), sharpness, shift)
+        store(result, start, _tanh_of_exponent(exponent))
 
 
 @inline

@@ -1,7 +1,8 @@
 """The kinds of gradient that the stepping loop can use.
 
 A separable one is worked out lane by lane where it is needed, which is always at the x of the last kick.
-Any other fills an array of gradients when the program says so.
+Any other fills an array of gradients when the program says so. With few registers, so does a separable
+one's tanh, for a block of lanes at a time.
 """
 
 from typing import Any, NamedTuple
@@ -12,9 +13,9 @@ from numba.extending import overload
 from numpy.typing import NDArray
 
 from ubusweep.kernels.calls import call_c, call_python, numbers_of
-from ubusweep.kernels.compiling import UNCOUNTED, inline
-from ubusweep.kernels.elementary import TANH_RATE, binary_tanh
-from ubusweep.kernels.lanes import WIDTH, fma, load, row
+from ubusweep.kernels.compiling import FEW_REGISTERS, UNCOUNTED, inline
+from ubusweep.kernels.elementary import fill_tanh, tanh
+from ubusweep.kernels.lanes import WIDTH, fma, load_like, row, shifted
 from ubusweep.kernels.projections import Projected, fill_projected
 from ubusweep.metrics import Array
 
@@ -76,11 +77,19 @@ def source(field: Any, level: int, stored: Any) -> Any:
 
 
 def force(field: Any, x: Any, gradients: Any, lane: int) -> Any:
-    """In compiled code, the gradient at the lanes x."""
+    """In compiled code, the gradient at the lanes x, divided by `unit`."""
+
+
+def unit(field: Any) -> Any:
+    """In compiled code, a factor that `force` leaves to the kick, which saves a product in each lane."""
 
 
 def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int, turn: int) -> Any:
     """In compiled code, bring the first levels' stored gradients up to date, at that turn of a period."""
+
+
+def prepare(field: Any, levels: int, x: Any, stored: Any, pitch: int, lanes: Any) -> Any:
+    """In compiled code, store what a separable `force` does not work out itself, for lanes (start, stop)."""
 
 
 def _own_row(field: Any, level: Any, stored: Any) -> Any:
@@ -104,27 +113,44 @@ def _source(field: Any, level: Any, stored: Any) -> Any:
 
 
 def _diagonal(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    return load(row(field.eigenvalues, 0), lane) * x
+    return load_like(row(field.eigenvalues, 0), lane, x) * x
 
 
 def _log_cosh(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    rate = field.sharpness * TANH_RATE
-    return fma(binary_tanh(fma(x, rate, -rate * field.shift)), field.height, x * field.m)
+    term = load_like(gradients[0], lane, x) if FEW_REGISTERS else tanh(x, field.sharpness, field.shift)
+    return fma(term, field.height / field.m, x)
 
 
 def _stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    return load(gradients[0], lane)
+    return load_like(gradients[0], lane, x)
 
 
 def _lent_or_stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
     lent, stored, whole = gradients
-    return load(lent if lane < whole else stored, lane)
+    return load_like(lent if lane < whole else stored, lane, x)
 
 
 @overload(force, jit_options=_INLINED)
 def _force(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    kinds = {Diagonal: _diagonal, LogCosh: _log_cosh, Interpreted: _lent_or_stored}
+    kinds = {
+        Diagonal: _diagonal,
+        LogCosh: _log_cosh,
+        Interpreted: _lent_or_stored,
+    }
     return kinds.get(field.instance_class, _stored)
+
+
+def _least_curvature(field: Any) -> Any:
+    return field.m
+
+
+def _one(field: Any) -> Any:
+    return 1.0
+
+
+@overload(unit, jit_options=_INLINED)
+def _unit(field: Any) -> Any:
+    return _least_curvature if field.instance_class is LogCosh else _one
 
 
 @inline
@@ -153,3 +179,18 @@ def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any
 def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
     kinds = {Products: _multiply, Compiled: _call_compiled, Interpreted: _call_interpreted}
     return kinds.get(field.instance_class, _nothing)
+
+
+def _store_tanh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, lanes: Any) -> Any:
+    for level in range(levels):
+        start, count = level * pitch + lanes[0], lanes[1] - lanes[0]
+        fill_tanh(shifted(x, start), shifted(stored, start), count, field.sharpness, field.shift)
+
+
+def _unprepared(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, lanes: Any) -> Any:
+    pass
+
+
+@overload(prepare, jit_options=_INLINED)
+def _prepare(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, lanes: Any) -> Any:
+    return _store_tanh if field.instance_class is LogCosh and FEW_REGISTERS else _unprepared

@@ -5,6 +5,7 @@ does. Code written with `Lanes` is always vector code. Operators and the functio
 numbers too, so that a formula is written once for both.
 """
 
+import ctypes
 import math
 import operator
 from collections.abc import Callable
@@ -16,9 +17,11 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-from ubusweep.kernels.compiling import inline
+from ubusweep.kernels.compiling import FEW_REGISTERS, inline
 
 WIDTH = 16
+PART = WIDTH // 2 if FEW_REGISTERS else WIDTH
+"""How many lanes to take at once where a short formula has many operands."""
 ALIGNMENT = 64
 
 
@@ -39,7 +42,7 @@ class _LanesModel(models.PrimitiveModel):
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """An array that starts on a cache line."""
     raw = np.zeros(math.prod(shape) + ALIGNMENT, dtype)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % ALIGNMENT)
+    return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % ALIGNMENT)
 
 
 @inline
@@ -215,17 +218,25 @@ def _address(context: Any, builder: Any, pointer: Any, arguments: Any, width: in
     return builder.bitcast(builder.gep(arguments[0], [arguments[1]]), vector.as_pointer())
 
 
+def _load(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    pointer, width = signature.args[0], signature.return_type.width
+    return builder.load(_address(context, builder, pointer, arguments, width), align=1)
+
+
 def _loader(width: int) -> Any:
     def load(typer: Any, pointer: Any, start: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-            return builder.load(_address(context, builder, pointer, arguments, width), align=1)
-
-        return Lanes(pointer.dtype, width)(pointer, types.intp), emit
+        return Lanes(pointer.dtype, width)(pointer, types.intp), _load
 
     return intrinsic(load)
 
 
-load, load_four = _loader(WIDTH), _loader(4)
+load, load_part, load_four = _loader(WIDTH), _loader(PART), _loader(4)
+
+
+@intrinsic
+def load_like(typer: Any, pointer: Any, start: Any, other: Any) -> Any:
+    """As many lanes as the other has."""
+    return Lanes(pointer.dtype, other.width)(pointer, types.intp, other), _load
 
 
 @intrinsic

@@ -6,13 +6,37 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.compiling import FEW_REGISTERS, uncounted_inline, uncounted_kernel
-from ubusweep.kernels.forces import Compiled, Diagonal, Interpreted, LogCosh, Products, force, refresh, source
-from ubusweep.kernels.lanes import WIDTH, convert, fma, load, prefetch, reinterpret, row, shifted, store
+from ubusweep.kernels.forces import (
+    Compiled,
+    Diagonal,
+    Interpreted,
+    LogCosh,
+    Products,
+    force,
+    prepare,
+    refresh,
+    source,
+    unit,
+)
+from ubusweep.kernels.lanes import (
+    PART,
+    WIDTH,
+    convert,
+    fma,
+    load,
+    load_like,
+    load_part,
+    prefetch,
+    reinterpret,
+    row,
+    shifted,
+    store,
+)
 from ubusweep.kernels.noise import (
     SHARING,
     derive_streams,
-    exponential_of,
     load_state,
+    minus_log,
     next_normals,
     on_circle,
     store_state,
@@ -31,19 +55,20 @@ def _add_noise(v: Any, x: Any, normals: Any, weights: Any) -> Any:
 
 
 @uncounted_inline
-def _numbers(program: Any, index: int) -> Any:
+def _numbers(program: Any, index: int, field: Any) -> Any:
     """A stage's coefficients and its first term's weights, as values that can stay in registers."""
     matrix, weights = (
         row(program.coefficients, index),
         row(program.term_weights, row(program.instructions, index)[3]),
     )
-    return (matrix[0], matrix[1]), (matrix[2], matrix[3]), (weights[0], weights[1])
+    kick = matrix[2] * unit(field), matrix[3] * unit(field)
+    return (matrix[0], matrix[1]), kick, (weights[0], weights[1])
 
 
 @uncounted_inline
 def _flow(field: Any, rows: Any, lane: int, numbers: Any, normals: Any) -> Any:
     """v and x after a stage's flows and first term of noise, and the gradient that is to kick them."""
-    v, x, (decay, drift) = load(rows[0], lane), load(rows[1], lane), numbers[0]
+    v, x, (decay, drift) = load_like(rows[0], lane, normals), load_like(rows[1], lane, normals), numbers[0]
     return _add_noise(v * decay, fma(v, drift, x), normals, numbers[2]), force(field, x, rows[2], lane)
 
 
@@ -67,18 +92,20 @@ def _stage(
     """`rows` points to v, x and ∇f, and to where v and x go. A stage has at least one term of noise."""
     (origin, start, stop), first = lanes, row(program.instructions, index)[3]
     normal_rows, weights = row(program.term_rows, first), row(program.term_weights, first)
-    first_normals, numbers = row(normals, normal_rows[0]), _numbers(program, index)
+    first_normals, numbers = row(normals, normal_rows[0]), _numbers(program, index, field)
     for vector in range(start // WIDTH, stop // WIDTH):
         lane = vector * WIDTH
         if fetch:
             _fetch_next_strip(rows, lane)
             for term in range(terms):
                 prefetch(row(normals, normal_rows[term]), lane - origin + _STRIP)
-        state, g = _flow(field, rows, lane, numbers, load(first_normals, lane - origin))
-        for term in range(1, terms):
-            z = load(row(normals, normal_rows[term]), lane - origin)
-            state = _add_noise(state[0], state[1], z, (weights[2 * term], weights[2 * term + 1]))
-        _kick(rows, lane, numbers, state, g)
+        for part in range(WIDTH // PART):
+            lane = vector * WIDTH + part * PART
+            state, g = _flow(field, rows, lane, numbers, load_part(first_normals, lane - origin))
+            for term in range(1, terms):
+                z = load_part(row(normals, normal_rows[term]), lane - origin)
+                state = _add_noise(state[0], state[1], z, (weights[2 * term], weights[2 * term + 1]))
+            _kick(rows, lane, numbers, state, g)
 
 
 @uncounted_inline
@@ -99,13 +126,13 @@ def _fetch_with_noise(rows: Any, lane: int, count: int, in_pass: int) -> None:
 
 
 @uncounted_inline
-def _words_to_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, in_strips: bool) -> None:
+def _finish_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, in_strips: bool) -> None:
     """The rest of `next_normals`, in place."""
     origin, start, stop = lanes
     for place in range(start - origin, stop - origin, stride):
         if in_strips:
             _fetch_with_noise(upcoming, origin + place, stride, 1)
-        store(pair[0], place, exponential_of(reinterpret(load(pair[0], place), np.uint32)))
+        store(pair[0], place, minus_log(load(pair[0], place)))
     for place in range(start - origin, stop - origin, stride):
         if in_strips:
             _fetch_with_noise(upcoming, origin + place, stride, 2)
@@ -126,7 +153,7 @@ def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any
         store(normals[0], lane - origin, pair[0])
         store(normals[1], lane - origin, pair[1])
     if FEW_REGISTERS:
-        _words_to_normals(normals, lanes, WIDTH, upcoming, in_strips)
+        _finish_normals(normals, lanes, WIDTH, upcoming, in_strips)
 
 
 @uncounted_inline
@@ -144,7 +171,7 @@ def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: 
                 store(normals, lane - origin + WIDTH, pair[1])
         store_state(streams, pitch, group * WIDTH, state)
     if FEW_REGISTERS:
-        _words_to_normals((normals, shifted(normals, WIDTH)), lanes, 2 * WIDTH, upcoming, in_strips)
+        _finish_normals((normals, shifted(normals, WIDTH)), lanes, 2 * WIDTH, upcoming, in_strips)
 
 
 @uncounted_inline
@@ -152,7 +179,7 @@ def _plain_step(program: Any, index: int, arrays: Any, field: Any, stop: int) ->
     """What `_shared_noise` and `_stage` do in turn, at the even pace that main memory serves best."""
     streams, pitch = row(arrays[1], 0), arrays[1].shape[1]
     rows = _in_place(field, arrays[0], row(program.instructions, index + 1)[1])
-    numbers = _numbers(program, index + 1)
+    numbers = _numbers(program, index + 1, field)
     for group in range(-(-stop // SHARING)):
         generators = load_state(streams, pitch, group * WIDTH)
         for first in range(group * SHARING, (group + 1) * SHARING, 2 * WIDTH):
@@ -224,15 +251,17 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, in_
     state, words, normals, draws = arrays
     levels, pitch, block, capacity = len(state) // 3, state.shape[1], normals.shape[1], draws.shape[2]
     rows = state, words, normals, draws.reshape(2 * levels * capacity, pitch), capacity
+    x, g = row(state, levels), row(state, 2 * levels)
     for origin in range(0, lanes, block):
         end, draw = min(origin + block, lanes), first_draw
+        prepare(field, levels, x, g, pitch, (origin, end))
         for segment in range(len(program.segments)):
             for _ in range(program.segments[segment, 2]):
                 index, last = program.segments[segment, 0], program.segments[segment, 1]
                 while index < last:
                     instruction, after = row(program.instructions, index), index + 1
                     if instruction[0] == GRADIENT:
-                        x, g = row(state, levels), row(state, 2 * levels)
+                        prepare(field, instruction[1], x, g, pitch, (origin, end))
                         refresh(field, instruction[1], x, g, pitch, instruction[2])
                     elif instruction[0] == NEXT_DRAW:
                         draw += 1

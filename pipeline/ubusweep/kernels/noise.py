@@ -38,7 +38,7 @@ def xoshiro(state: Any) -> Any:
 
 
 @inline
-def _minus_log(u: Any) -> Any:
+def minus_log(u: Any) -> Any:
     """-log u, from u = 2^k·m with m near 1 and a minimax form of 2 artanh((m - 1)/(m + 1)), within 1e-9."""
     offset = reinterpret(u, np.int32) - _SQRT_HALF_BITS
     m = reinterpret((offset & 0x7FFFFF) + _SQRT_HALF_BITS, np.float32)
@@ -49,8 +49,8 @@ def _minus_log(u: Any) -> Any:
 
 
 @inline
-def exponential_of(word: Any) -> Any:
-    return _minus_log(fma(convert(reinterpret(word >> 1, np.int32), np.float32), 2.0**-31, 2.0**-32))
+def _uniform(word: Any) -> Any:
+    return fma(convert(reinterpret(word >> 1, np.int32), np.float32), 2.0**-31, 2.0**-32)
 
 
 @inline
@@ -73,7 +73,7 @@ def on_circle(exponential: Any, second: Any) -> Any:
 @inline
 def normal_pair(first: Any, second: Any) -> Any:
     """Box-Muller on two words."""
-    return on_circle(exponential_of(first), second)
+    return on_circle(minus_log(_uniform(first)), second)
 
 
 @inline
@@ -95,12 +95,12 @@ def store_state(words: Any, pitch: int, lane: int, state: Any) -> None:
 
 
 @inline
-def next_normals(state: Any, as_words: bool = False) -> Any:
-    """Two normals of each stream, or the bits of the words to make them from, and the next state."""
+def next_normals(state: Any, unfinished: bool = False) -> Any:
+    """Two normals of each stream, or a uniform and a word's bits to make them from, and the next state."""
     first, state = xoshiro(state)
     second, state = xoshiro(state)
-    if as_words:
-        return (reinterpret(first, np.float32), reinterpret(second, np.float32)), state
+    if unfinished:
+        return (_uniform(first), reinterpret(second, np.float32)), state
     return normal_pair(first, second), state
 
 

@@ -60,6 +60,7 @@ class Program(NamedTuple):
         )
 
 
+@lru_cache(maxsize=256)
 def period_steps(coupling: Coupling) -> int:
     gradients = sum(level.gradients_per_step for level in coupling.levels)
     return max(1, min(_PERIOD_STEPS, _PERIOD_GRADIENTS // gradients))
@@ -115,7 +116,14 @@ def assemble(
     distinct = tuple(dict.fromkeys(piece for piece, count in pieces if count))
     tables, spans = _tables(coupling, distinct, shared)
     segments = np.array([(*spans[piece], count) for piece, count in pieces if count], np.int64)
-    return tables._replace(segments=segments[None].repeat(repeats, axis=0).reshape(-1, 3))
+    return Program(segments[None].repeat(repeats, axis=0).reshape(-1, 3), *tables[1:])
+
+
+@lru_cache(maxsize=256)
+def period_words(coupling: Coupling) -> int:
+    """How far a whole period takes a lane's own stream."""
+    code = assemble(coupling, [(Piece(period_steps(coupling)), 1)]).instructions[:, 0]
+    return 2 * int(np.count_nonzero(code == NOISE))
 
 
 @dataclass

@@ -4,13 +4,15 @@ All follow one program, so a period shows what any of them wants. Its view is 0 
 single step, or one more than the last for every step. Any finer choice would take too long to assemble.
 """
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ubusweep.kernels.compiling import inline, kernel
-from ubusweep.kernels.program import Piece, period_steps
+from ubusweep.kernels.coupling import Coupling
+from ubusweep.kernels.program import Piece, Program, assemble, period_steps
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.metrics import Array
 
@@ -31,19 +33,21 @@ def _within(steps: Any, start: int, length: int) -> range:
 
 
 @kernel
-def _choose_views(steps: Any, starts: Any, whole: int, periods: int) -> Any:
-    """Each period's view, where that view changes, and how many draws come before each period and the end."""
+def _choose_views(steps: Any, starts: Any, by_view: Any, periods: int) -> Any:
+    """The segments that give each period its view, and how many draws come before each period and the end."""
+    whole = len(by_view) - 2
     views, before = np.zeros(periods, np.int64), np.zeros(periods + 1, np.int64)
     for start in starts:
         for draw in _within(steps, start, periods * whole):
             period, inner = divmod(steps[draw] - 1 - start, whole)
             views[period] = whole + 1 if views[period] and views[period] != inner + 1 else inner + 1
-    edges = [0]
+    segments, used = np.zeros((periods, 3), np.int64), 0
     for period in range(periods):
         before[period + 1] = before[period] + (whole if views[period] > whole else min(views[period], 1))
-        if period + 1 == periods or views[period + 1] != views[period]:
-            edges.append(period + 1)
-    return views, np.array(edges), before
+        segments[used, 0], segments[used, 1] = by_view[views[period], 0], by_view[views[period], 1]
+        segments[used, 2] += 1
+        used += period + 1 == periods or views[period + 1] != views[period]
+    return segments[:used], before
 
 
 @kernel
@@ -58,24 +62,25 @@ def _collect(steps: Any, states: Any, starts: Any, whole: int, before: Any, draw
                 states[1, draw, lane] = draws[1, 0, slot, stream * lanes + lane]
 
 
+@lru_cache(maxsize=64)
+def _by_view(coupling: Coupling, inner_steps: frozenset[int]) -> Program:
+    """A program whose segment number n has view n, among the views that draws after those steps need."""
+    whole = period_steps(coupling)
+    draws = [(step,) * (step in inner_steps) for step in range(whole + 1)]
+    draws.append(tuple(range(1, whole + 1)) if len(inner_steps) > 1 else ())
+    return assemble(coupling, [(Piece(whole, each), 1) for each in draws])
+
+
 def run_staggered(ensemble: Ensemble, periods: int, starts: NDArray[np.int64], kept: Kept) -> bool:
     """Run on, keeping the draws of the first streams, which are at `starts`. False if any runs away."""
     whole = period_steps(ensemble.coupling)
-    inner_steps = {(step - 1) % whole + 1 for step in kept.steps[:-1][:whole].tolist()}
-    pieces = {0: Piece(whole)} | {step: Piece(whole, (step,)) for step in inner_steps}
-    if len(inner_steps) > 1:
-        pieces[whole + 1] = Piece(whole, tuple(range(1, whole + 1)))
-    program = ensemble.assemble([(piece, 1) for piece in pieces.values()])
-    spans = np.zeros((whole + 2, 3), int)
-    spans[list(pieces)] = program.segments
-
+    inner_steps = frozenset((step - 1) % whole + 1 for step in kept.steps[:-1][:whole].tolist())
+    program = _by_view(ensemble.coupling, inner_steps)
     periods_a_draw = max(1, int(kept.steps[-1]) // (len(kept.steps) * len(starts) * whole))
     portion = min(PORTION_LANES, _VIEWED_LANES * periods_a_draw) // ensemble.pitch
     for begin in range(0, periods, portion):
         now = starts + begin * whole
-        views, edges, before = _choose_views(kept.steps, now, whole, min(portion, periods - begin))
-        segments = spans[views[edges[:-1]]]
-        segments[:, 2] = edges[1:] - edges[:-1]
+        segments, before = _choose_views(kept.steps, now, program.segments, min(portion, periods - begin))
         ensemble.run(program._replace(segments=segments), draws := ensemble.new_draws(int(before[-1])))
         if not ensemble.bounded():
             return False

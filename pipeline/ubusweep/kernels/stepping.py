@@ -1,5 +1,6 @@
 """Coupled chains, as the arrays that the stepping loop works on."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -56,6 +57,7 @@ class Ensemble:
         self.lanes = len(streams) * chains * len(coordinates)
         self._padded = padded_length(self.lanes)
         self._rows = state_rows(coupling)
+        self._levels = self._rows if len(self._rows) > 1 else slice(None)  # a slice is quicker
         self._group = SHARING if shared else WIDTH
         separable = isinstance(gradient, SeparableForce)
         block = min(_BLOCK // len(self._rows), self.lanes) if separable else self.lanes
@@ -102,12 +104,12 @@ class Ensemble:
         return ~(abs(self.current()[0]).max(axis=(2, 3)) < self._speed_limit(scale))
 
     def _speed_limit(self, scale: float) -> float:
-        return float(_RUNAWAY * scale * np.sqrt(self.coupling.c))
+        return _RUNAWAY * scale * math.sqrt(self.coupling.c)
 
     def place(self, v: Array | float, x: Array | float) -> None:
         """Put the chains at v and x, which broadcast to (level, stream, chain, coordinate)."""
         state = self.unflatten(self.state)
-        state[0, self._rows], state[1, self._rows] = v, x
+        state[0, self._levels], state[1, self._levels] = v, x
         if self._carries_gradient:
             first_gradient = self.assemble([])._replace(
                 segments=np.array([[0, 1, 1]]), instructions=np.array([[GRADIENT, len(self._rows), 0, 0, 0]])
