@@ -240,18 +240,29 @@ def load_like(typer: Any, pointer: Any, start: Any, other: Any) -> Any:
 
 
 @intrinsic
-def sum_four(typer: Any, a: Any) -> Any:
-    """(a₀ + a₂) + (a₁ + a₃)."""
+def four_sums(typer: Any, vectors: Any) -> Any:
+    """(a₀ + a₁) + (a₂ + a₃) of each of four vectors of four, as one such vector."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        word = ir.IntType(32)
-        halves = (
-            builder.shuffle_vector(*arguments * 2, ir.VectorType(word, 2)(at)) for at in ([0, 1], [2, 3])
-        )
-        pair = builder.fadd(*halves)
-        return builder.fadd(*(builder.extract_element(pair, word(at)) for at in (0, 1)))
+        def add(one: Any, other: Any, *picks: list[int]) -> Any:
+            places = ir.VectorType(ir.IntType(32), 4)
+            return builder.fadd(*(builder.shuffle_vector(one, other, places(pick)) for pick in picks))
 
-    return a.dtype(a), emit
+        a, b, c, d = cgutils.unpack_tuple(builder, arguments[0])
+        neighbours = [0, 4, 2, 6], [1, 5, 3, 7]
+        return add(add(a, b, *neighbours), add(c, d, *neighbours), [0, 1, 4, 5], [2, 3, 6, 7])
+
+    return vectors.dtype(vectors), emit
+
+
+@intrinsic
+def four_zeros(typer: Any) -> Any:
+    return Lanes(types.float64, 4)(), lambda *_: ir.VectorType(ir.DoubleType(), 4)(None)
+
+
+@intrinsic
+def one_lane(typer: Any, a: Any, index: Any) -> Any:
+    return a.dtype(a, types.intp), lambda context, builder, _, arguments: builder.extract_element(*arguments)
 
 
 @intrinsic

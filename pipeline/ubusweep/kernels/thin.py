@@ -1,7 +1,8 @@
 """Products of a few rows with a large table, for processors with AVX2 alone.
 
 There OpenBLAS copies both operands on every call, which a few rows do not repay. The table is laid out
-once instead, in blocks of `LENGTH` of its rows, each block transposed.
+once instead, in blocks of `LENGTH` of its rows, each block transposed. Results come in tiles of up to three
+rows, and a row's bits do not depend on its place.
 """
 
 from typing import Any
@@ -11,19 +12,20 @@ from ubusweep.kernels.lanes import (
     WIDTH,
     aligned_zeros,
     fma,
-    load,
+    four_sums,
+    four_zeros,
     load_four,
+    one_lane,
     prefetch,
-    splat,
+    shifted,
     store,
-    sum_four,
 )
 from ubusweep.metrics import Array
 
-LENGTH = 7 * WIDTH  # an odd multiple spreads a column of a block over all the sets of the cache
+LENGTH = 11 * WIDTH  # an odd multiple spreads a column of a block over all the sets of the cache
 _CHUNK = 64  # inputs; that many of a column stay in the L1 cache
 _UNDIVIDED = 256  # inputs; up to here, chunks and their prefetches cost more than they save
-_ZEROS = 0.0, 0.0, 0.0, 0.0
+_SIDE_BY_SIDE = 0, 4, 8, 12
 
 
 def transposed_blocks(table: Array) -> Array:
@@ -35,85 +37,150 @@ def transposed_blocks(table: Array) -> Array:
 
 
 @uncounted_inline
+def _down(sums: Any, index: int, factors: Any, values: Any) -> Any:
+    return (
+        fma(values, factors[0], sums[0][index]),
+        fma(values, factors[1], sums[1][index]),
+        fma(values, factors[2], sums[2][index]),
+    )
+
+
+@uncounted_inline
+def _more(sums: Any, factors: Any, block: Any, places: Any, at: int) -> Any:
+    """A tile's twelve sums, three factors and one load fill the registers. Another order would spill."""
+    a = _down(sums, 0, factors, load_four(block, places[0] + at))
+    b = _down(sums, 1, factors, load_four(block, places[1] + at))
+    c = _down(sums, 2, factors, load_four(block, places[2] + at))
+    d = _down(sums, 3, factors, load_four(block, places[3] + at))
+    return (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1]), (a[2], b[2], c[2], d[2])
+
+
+@uncounted_inline
+def _tile_rows(matrix: Any, pitch: int, one: int, rows: int) -> Any:
+    """Three rows from `one` on. Where there are fewer, the last repeats and the compiler drops that work."""
+    first = shifted(matrix, one * pitch)
+    return first, shifted(first, min(1, rows - 1) * pitch), shifted(first, (rows - 1) * pitch)
+
+
+@uncounted_inline
+def _share(vectors: int, rows: int) -> int:
+    return -(-vectors // -(-rows // 3))
+
+
+@uncounted_inline
+def _fetch(block: Any, start: int, vectors: int) -> int:
+    for vector in range(vectors):
+        prefetch(block, start + vector * WIDTH)
+    return start + vectors * WIDTH
+
+
+@uncounted_inline
+def _no_sums() -> Any:
+    zeros = four_zeros(), four_zeros(), four_zeros(), four_zeros()
+    return zeros, zeros, zeros
+
+
+@uncounted_inline
+def _load_sums(z: Any) -> Any:
+    return load_four(z, 0), load_four(z, 4), load_four(z, 8), load_four(z, 12)
+
+
+@uncounted_inline
+def _store_sums(z: Any, sums: Any) -> None:
+    store(z, 0, sums[0])
+    store(z, 4, sums[1])
+    store(z, 8, sums[2])
+    store(z, 12, sums[3])
+
+
+@uncounted_inline
+def _project_tile(operands: Any, shape: Any, span: Any, one: int, rows: int) -> None:
+    (weights, block, z), (_, inputs, count), (first, last) = operands, shape, span
+    (u, v, w), (a, b, c) = _tile_rows(weights, inputs, one, rows), _tile_rows(z, count, one, rows)
+    sums = (_load_sums(a), _load_sums(b), _load_sums(c)) if first else _no_sums()
+    for j in range(first, last):
+        sums = _more(sums, (u[j], v[j], w[j]), block, _SIDE_BY_SIDE, j * LENGTH)
+    _store_sums(a, sums[0])
+    if rows > 1:
+        _store_sums(b, sums[1])
+    if rows > 2:
+        _store_sums(c, sums[2])
+
+
+@uncounted_inline
+def _project_span(operands: Any, shape: Any, span: Any, share: int) -> None:
+    """Each tile fetches a `share` of the inputs that follow the span."""
+    (weights, block, z), (tiles, left), fetched = operands, divmod(shape[0], 3), span[1] * LENGTH
+    for column in range(shape[2] // WIDTH):
+        columns = weights, shifted(block, column * WIDTH), shifted(z, column * WIDTH)
+        for tile in range(tiles):
+            fetched = _fetch(block, fetched, share)
+            _project_tile(columns, shape, span, 3 * tile, 3)
+        if left:
+            fetched = _fetch(block, fetched, share)
+        if left == 2:
+            _project_tile(columns, shape, span, 3 * tiles, 2)
+        elif left:
+            _project_tile(columns, shape, span, 3 * tiles, 1)
+
+
+@uncounted_inline
 def project(weights: Any, block: Any, shape: Any, z: Any) -> None:
     """z (rows, count) = weights (rows, inputs) · block (inputs, count), through pointers."""
-    rows, inputs, count = shape
-    share = WIDTH * -(-_CHUNK // ((rows + 1) // 2))  # of the next chunk, that each pair of rows fetches
-    chunk = _CHUNK if inputs > _UNDIVIDED else inputs
+    rows, inputs, _ = shape
+    chunk, share = (_CHUNK, _share(_CHUNK, rows)) if inputs > _UNDIVIDED else (inputs, 0)
     for first in range(0, inputs, chunk):
-        last = min(first + chunk, inputs)
-        fetched = last * LENGTH
-        for column in range(0, count, WIDTH):
-            for one in range(0, rows, 2):  # two rows give eight sums in flight, which hides their latency
-                other = min(one + 1, rows - 1)
-                if chunk < inputs:
-                    for at in range(fetched, fetched + share, WIDTH):
-                        prefetch(block, at)
-                    fetched += share
-                a = b = splat(0.0)
-                if first:
-                    a, b = load(z, one * count + column), load(z, other * count + column)
-                for j in range(first, last):
-                    values = load(block, j * LENGTH + column)
-                    a = fma(values, weights[one * inputs + j], a)
-                    b = fma(values, weights[other * inputs + j], b)
-                store(z, one * count + column, a)
-                store(z, other * count + column, b)
+        _project_span((weights, block, z), shape, (first, min(first + chunk, inputs)), share)
 
 
 @uncounted_inline
-def _four_more(sums: Any, slopes: Any, columns: Any) -> Any:
-    return (
-        fma(slopes, columns[0], sums[0]),
-        fma(slopes, columns[1], sums[1]),
-        fma(slopes, columns[2], sums[2]),
-        fma(slopes, columns[3], sums[3]),
-    )
+def _add_four(total: Any, sums: Any, wanted: int) -> None:
+    added = four_sums(sums)
+    if wanted == 4:
+        store(total, 0, load_four(total, 0) + added)
+    else:
+        for lane in range(wanted):
+            total[lane] += one_lane(added, lane)
 
 
 @uncounted_inline
-def _four_columns(block: Any, places: Any, at: int) -> Any:
-    return (
-        load_four(block, places[0] + at),
-        load_four(block, places[1] + at),
-        load_four(block, places[2] + at),
-        load_four(block, places[3] + at),
-    )
+def _pull_tile(operands: Any, shape: Any, wanted: int, one: int, rows: int) -> None:
+    (z, block, total), (_, inputs, count) = operands, shape
+    (u, v, w), (a, b, c) = _tile_rows(z, count, one, rows), _tile_rows(total, inputs, one, rows)
+    places = 0, min(1, wanted - 1) * LENGTH, min(2, wanted - 1) * LENGTH, (wanted - 1) * LENGTH
+    sums = _no_sums()
+    for four in range(count // WIDTH * 4):  # a multiple of four, so that unrolling leaves no remainder
+        at = 4 * four
+        sums = _more(sums, (load_four(u, at), load_four(v, at), load_four(w, at)), block, places, at)
+    _add_four(a, sums[0], wanted)
+    if rows > 1:
+        _add_four(b, sums[1], wanted)
+    if rows > 2:
+        _add_four(c, sums[2], wanted)
 
 
 @uncounted_inline
-def _add_four(total: Any, at: int, sums: Any, left: int) -> None:
-    """No more than are `left` in the row."""
-    total[at] += sum_four(sums[0])
-    if left > 1:
-        total[at + 1] += sum_four(sums[1])
-    if left > 2:
-        total[at + 2] += sum_four(sums[2])
-    if left > 3:
-        total[at + 3] += sum_four(sums[3])
+def _pull_inputs(operands: Any, shape: Any, first: int, wanted: int, share: int) -> None:
+    """For up to four inputs. Each tile fetches a `share` of four later ones."""
+    (z, block, total), (tiles, left), fetched = operands, divmod(shape[0], 3), (first + 8) * LENGTH
+    columns = z, shifted(block, first * LENGTH), shifted(total, first)
+    for tile in range(tiles):
+        fetched = _fetch(block, fetched, share)
+        _pull_tile(columns, shape, wanted, 3 * tile, 3)
+    if left:
+        _fetch(block, fetched, share)
+    if left == 2:
+        _pull_tile(columns, shape, wanted, 3 * tiles, 2)
+    elif left:
+        _pull_tile(columns, shape, wanted, 3 * tiles, 1)
 
 
 @uncounted_inline
 def pull(z: Any, block: Any, shape: Any, total: Any) -> None:
     """total (rows, inputs) += z (rows, count) · block (inputs, count)ᵀ, through pointers."""
-    rows, inputs, count = shape
-    for j in range(0, inputs, 4):
-        end = (inputs - 1) * LENGTH
-        places = (
-            j * LENGTH,
-            min((j + 1) * LENGTH, end),
-            min((j + 2) * LENGTH, end),
-            min((j + 3) * LENGTH, end),
-        )
-        for one in range(0, rows, 2):
-            other = min(one + 1, rows - 1)
-            columns = _four_columns(block, places, 0)
-            a = _four_more(_ZEROS, load_four(z, one * count), columns)
-            b = _four_more(_ZEROS, load_four(z, other * count), columns)
-            for at in range(4, count, 4):
-                columns = _four_columns(block, places, at)
-                a = _four_more(a, load_four(z, one * count + at), columns)
-                b = _four_more(b, load_four(z, other * count + at), columns)
-            _add_four(total, one * inputs + j, a, inputs - j)
-            if other > one:
-                _add_four(total, other * inputs + j, b, inputs - j)
+    rows, inputs, _ = shape
+    share = _share(4 * LENGTH // WIDTH, rows) if inputs > _UNDIVIDED else 0
+    for four in range(inputs // 4):
+        _pull_inputs((z, block, total), shape, 4 * four, 4, share)
+    if inputs % 4:
+        _pull_inputs((z, block, total), shape, inputs - inputs % 4, inputs % 4, 0)
