@@ -22,15 +22,17 @@ def call_c(typer: Any, address: Any, arguments: Any) -> Any:
 
 @intrinsic
 def call_python(typer: Any, identity: Any, number: Any) -> Any:
-    """`id(function(number))`, for the function with that `id`. What it raises reaches the kernel's caller."""
+    """`id(function(number))`, for the function with that `id`. What it raises reaches the kernel's caller.
+
+    The kernel must keep the GIL.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         python = context.get_python_api(builder)
-        lock, argument = python.gil_ensure(), python.long_from_ssize_t(values[1])
+        argument = python.long_from_ssize_t(values[1])
         result = python.call_function_objargs(builder.inttoptr(values[0], python.pyobj), [argument])
         python.decref(argument)
         python.decref(result)  # it passes over a null
-        python.gil_release(lock)
         with cgutils.if_unlikely(builder, cgutils.is_null(builder, result)):
             context.call_conv.return_exc(builder)
         return builder.ptrtoint(result, values[0].type)

@@ -44,6 +44,7 @@ from ubusweep.kernels.noise import (
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SIDE_STREAM, STAGE
 
 _STRIP = SHARING  # lanes
+_NEAR_LANES = 2**13  # so few that fetching them ahead only takes time
 _CACHED_LANES = 2**20
 _SIDE_KEY = 0x13198A2E03707344  # digits of π
 
@@ -79,10 +80,10 @@ def _kick(rows: Any, lane: int, numbers: Any, state: Any, g: Any) -> None:
 
 
 @uncounted_inline
-def _fetch_next_strip(rows: Any, lane: int) -> None:
-    prefetch(rows[0], lane + _STRIP)
-    prefetch(rows[1], lane + _STRIP)
-    prefetch(rows[2][0], lane + _STRIP)
+def _fetch(rows: Any, lane: int) -> None:
+    prefetch(rows[0], lane)
+    prefetch(rows[1], lane)
+    prefetch(rows[2][0], lane)
 
 
 @uncounted_inline
@@ -96,7 +97,7 @@ def _stage(
     for vector in range(start // WIDTH, stop // WIDTH):
         lane = vector * WIDTH
         if fetch:
-            _fetch_next_strip(rows, lane)
+            _fetch(rows, lane + _STRIP)
             for term in range(terms):
                 prefetch(row(normals, normal_rows[term]), lane - origin + _STRIP)
         for part in range(WIDTH // PART):
@@ -117,24 +118,27 @@ def _in_place(field: Any, state: Any, level: int) -> Any:
 
 @uncounted_inline
 def _fetch_with_noise(rows: Any, lane: int, count: int, in_pass: int) -> None:
-    """For `count` lanes. Where noise takes three passes, each fetches one row, which keeps an even pace."""
-    for each in range(lane, lane + count, WIDTH):
-        if FEW_REGISTERS:
-            prefetch((rows[0], rows[1], rows[2][0])[in_pass], each + _STRIP)
-        else:
-            _fetch_next_strip(rows, each)
+    """For `count` lanes. Memory serves best at an even pace, and with all rows at once.
+
+    So three passes of noise fetch a quarter of their strip each, and the processor goes on from there.
+    """
+    if not FEW_REGISTERS:
+        for each in range(lane, lane + count, WIDTH):
+            _fetch(rows, each + _STRIP)
+    elif lane % (4 * WIDTH) == 0:
+        _fetch(rows, lane - lane % _STRIP + (in_pass * _STRIP + lane % _STRIP) // 4)
 
 
 @uncounted_inline
-def _finish_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, in_strips: bool) -> None:
+def _finish_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, fetch: bool) -> None:
     """The rest of `next_normals`, in place."""
     origin, start, stop = lanes
     for place in range(start - origin, stop - origin, stride):
-        if in_strips:
+        if fetch:
             _fetch_with_noise(upcoming, origin + place, stride, 1)
         store(pair[0], place, minus_log(load(pair[0], place)))
     for place in range(start - origin, stop - origin, stride):
-        if in_strips:
+        if fetch:
             _fetch_with_noise(upcoming, origin + place, stride, 2)
         one, other = on_circle(load(pair[0], place), reinterpret(load(pair[1], place), np.uint32))
         store(pair[0], place, one)
@@ -142,28 +146,28 @@ def _finish_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, in_strips
 
 
 @uncounted_inline
-def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, in_strips: bool) -> None:
+def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, fetch: bool) -> None:
     origin, start, stop = lanes
     for vector in range(start // WIDTH, stop // WIDTH):
         lane = vector * WIDTH
-        if in_strips:
+        if fetch:
             _fetch_with_noise(upcoming, lane, WIDTH, 0)
         pair, state = next_normals(load_state(streams, pitch, lane), FEW_REGISTERS)
         store_state(streams, pitch, lane, state)
         store(normals[0], lane - origin, pair[0])
         store(normals[1], lane - origin, pair[1])
     if FEW_REGISTERS:
-        _finish_normals(normals, lanes, WIDTH, upcoming, in_strips)
+        _finish_normals(normals, lanes, WIDTH, upcoming, fetch)
 
 
 @uncounted_inline
-def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, in_strips: bool) -> None:
+def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, fetch: bool) -> None:
     """The streams of a last group take every turn, so that they do not depend on how many lanes follow."""
     origin, start, stop = lanes
     for group in range(start // SHARING, -(-stop // SHARING)):
         state = load_state(streams, pitch, group * WIDTH)
         for lane in range(group * SHARING, (group + 1) * SHARING, 2 * WIDTH):
-            if in_strips:
+            if fetch:
                 _fetch_with_noise(upcoming, lane, 2 * WIDTH, 0)
             pair, state = next_normals(state, FEW_REGISTERS)
             if lane < stop:
@@ -171,7 +175,7 @@ def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: 
                 store(normals, lane - origin + WIDTH, pair[1])
         store_state(streams, pitch, group * WIDTH, state)
     if FEW_REGISTERS:
-        _finish_normals((normals, shifted(normals, WIDTH)), lanes, 2 * WIDTH, upcoming, in_strips)
+        _finish_normals((normals, shifted(normals, WIDTH)), lanes, 2 * WIDTH, upcoming, fetch)
 
 
 @uncounted_inline
@@ -187,7 +191,7 @@ def _plain_step(program: Any, index: int, arrays: Any, field: Any, stop: int) ->
             for half in range(2):
                 lane = first + half * WIDTH
                 if lane < stop:
-                    _fetch_next_strip(rows, lane)
+                    _fetch(rows, lane + _STRIP)
                     state, g = _flow(field, rows, lane, numbers, pair[half])
                     _kick(rows, lane, numbers, state, g)
         store_state(streams, pitch, group * WIDTH, generators)
@@ -207,12 +211,12 @@ def _work_on_lanes(
     if code == STAGE and terms == 1:  # as a constant, the usual counts need no inner loop
         _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1, fetch)
     elif code <= PASSING_NOISE:
-        upcoming = _in_place(field, state, 0)
+        upcoming, fetch = _in_place(field, state, 0), in_strips and state.shape[1] > _NEAR_LANES
         if program.shared:
-            _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, in_strips)
+            _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, fetch)
         else:
             pair = row(normals, b), row(normals, b + 1)
-            _own_noise(row(words, 4 * a), pitch, pair, lanes, upcoming, in_strips)
+            _own_noise(row(words, 4 * a), pitch, pair, lanes, upcoming, fetch)
     elif code == SIDE_STREAM:
         if program.shared:
             start, stop = start // SHARING * WIDTH, -(-stop // SHARING) * WIDTH
@@ -233,11 +237,13 @@ def _work_in_strips(
     program: Any, index: int, after: int, arrays: Any, field: Any, lanes: int, draw: int
 ) -> None:
     """Making noise then hides the wait for memory, and fleeting normals stay in the cache."""
-    if lanes > _CACHED_LANES and after - index == 2 and row(program.instructions, index)[0] == PASSING_NOISE:
+    plain = after - index == 2 and row(program.instructions, index)[0] == PASSING_NOISE
+    if plain and lanes > _CACHED_LANES and not FEW_REGISTERS:
         _plain_step(program, index, arrays, field, lanes)
         return
-    for start in range(0, lanes, _STRIP):
-        part = start if program.fleeting else 0, start, min(start + _STRIP, lanes)
+    strip = _STRIP if lanes > _NEAR_LANES else 2 * _STRIP
+    for start in range(0, lanes, strip):
+        part = start if program.fleeting else 0, start, min(start + strip, lanes)
         for each in range(index, after):
             _work_on_lanes(program, each, arrays, field, part, draw, True)
 
