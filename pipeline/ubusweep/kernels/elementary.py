@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.compiling import FEW_REGISTERS, inline
-from ubusweep.kernels.lanes import PART, WIDTH, clip, fma, load, load_part, reinterpret, store
+from ubusweep.kernels.lanes import PART, clip, fma, load_part, reinterpret, rint, store
 
 EXP_RANGE = 708.0
 # Adding this rounds to an integer, and leaves that integer in the low bits.
@@ -23,13 +23,13 @@ _SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0,
 
 @inline
 def _even_and_odd(r: Any) -> tuple[Any, Any]:
-    """With 2^r = (even + odd)/(even - odd) for |r| ≤ 1/2.
+    """With 2^r = (even + r·odd)/(even - r·odd) for |r| ≤ 1/2.
 
-    odd/even interpolates tanh(r·log(2)/2) at ten Chebyshev nodes, and is within 5e-18 of it, relatively.
+    r·odd/even interpolates tanh(r·log(2)/2) at ten Chebyshev nodes, and is within 5e-18 of it, relatively.
     """
     q = r * r
     even = fma(q + 233.1777519752325, q, 4368.078795177389)
-    return even, r * fma(fma(q, 0.023094399453830353, 20.2016706494636), q, 1513.860750670445)
+    return even, fma(fma(q, 0.023094399453830353, 20.2016706494636), q, 1513.860750670445)
 
 
 @inline
@@ -41,8 +41,9 @@ def _power_of_two(shifted: Any) -> Any:
 def moderate_exp(y: Any) -> Any:
     """exp(y) for |y| up to `EXP_RANGE`, and nonsense beyond."""
     shifted = fma(y, _LOG2_E, _BIASED_ROUNDER)
-    even, odd = _even_and_odd(fma(y, _LOG2_E_REMAINDER, fma(y, _LOG2_E, _BIASED_ROUNDER - shifted)))
-    return _power_of_two(shifted) * ((even + odd) / (even - odd))
+    r = fma(y, _LOG2_E_REMAINDER, fma(y, _LOG2_E, _BIASED_ROUNDER - shifted))
+    even, odd = _even_and_odd(r)
+    return _power_of_two(shifted) * (fma(r, odd, even) / fma(r * -1.0, odd, even))
 
 
 @inline
@@ -60,10 +61,11 @@ def _tanh_exponent(x: Any, sharpness: float, shift: float) -> Any:
 @inline
 def _tanh_of_exponent(t: Any) -> Any:
     """(2^t - 1)/(2^t + 1)."""
-    shifted = t + (_BIASED_ROUNDER - 1)
-    even, odd = _even_and_odd(t - (shifted - (_BIASED_ROUNDER - 1)))
-    excess, total = _power_of_two(shifted) - 0.5, even + odd  # (2^k - 1)/2, so nothing cancels near 0
-    return fma(excess, total, odd) / fma(excess, total, even)
+    r = t - rint(t)
+    even, odd = _even_and_odd(r)
+    excess = _power_of_two(t + (_BIASED_ROUNDER - 1)) - 0.5  # (2^k - 1)/2, so nothing cancels near 0
+    total = fma(r, odd, even)
+    return fma(excess, total, r * odd) / fma(excess, total, even)
 
 
 @inline
@@ -78,9 +80,11 @@ def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: fl
     if FEW_REGISTERS:
         for start in range(0, count, PART):
             store(result, start, _tanh_exponent(load_part(x, start), sharpness, shift))
-    for start in range(0, count, WIDTH):
-        exponent = load(result, start) if FEW_REGISTERS else _tanh_exponent(load(x, start), sharpness, shift)
-        store(result, start, _tanh_of_exponent(exponent))
+        for part in range(count // PART):
+            store(result, part * PART, _tanh_of_exponent(load_part(result, part * PART)))
+    else:
+        for start in range(0, count, PART):
+            store(result, start, tanh(load_part(x, start), sharpness, shift))
 
 
 @inline

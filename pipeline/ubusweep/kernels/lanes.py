@@ -149,6 +149,11 @@ def sqrt(typer: Any, a: Any) -> Any:
 
 
 @intrinsic
+def rint(typer: Any, a: Any) -> Any:
+    return a(a), _call_llvm("llvm.rint")
+
+
+@intrinsic
 def clip(typer: Any, a: Any, low: Any, high: Any) -> Any:
     """NaN stays NaN."""
 
