@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ubusweep.kernels.elementary import exp, sin, tanh
+from ubusweep.kernels.elementary import exp, fill_tanh, sin, tanh
 from ubusweep.kernels.lanes import WIDTH, load, row, store
 
 EPS = np.finfo(float).eps
@@ -45,6 +45,21 @@ def exact(function, values):
 def test_exp_and_tanh_are_within_a_few_roundings(index, function):
     y = spread(708)
     np.testing.assert_allclose(on_lanes(y)[index], exact(function, y), rtol=4 * EPS, atol=0)
+
+
+@numba.njit
+def filled(x, sharpness, shift):
+    out = x.copy()
+    fill_tanh(row(out, 0), row(out, 0), len(x), sharpness, shift)
+    return out
+
+
+@pytest.mark.parametrize(("sharpness", "shift"), [(1.0, 0.0), (1e-9, 0.0), (3.0, 1.0), (50.0, -1e4)])
+def test_a_filled_tanh_errs_by_roundings_of_its_value_and_of_its_shift(sharpness, shift):
+    x = shift + spread(708)[::2] * max(1, 1 / sharpness)
+    wanted = exact(lambda value: mpmath.tanh(sharpness * (mpmath.mpf(value) - shift)), x)
+    allowed = EPS * (4 * abs(wanted) + sharpness * abs(shift) * (1 - wanted**2))
+    assert (abs(filled(x, sharpness, shift) - wanted) <= allowed).all()
 
 
 def test_sin_is_within_a_few_roundings_even_near_its_zeros():

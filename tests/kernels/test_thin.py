@@ -41,6 +41,13 @@ def test_every_family_has_the_same_gradients_at_moved_points(target):
     np.testing.assert_allclose(*found, rtol=0, atol=1e-12)
 
 
+@pytest.mark.parametrize("d", [7, 270])
+def test_a_row_has_the_same_bits_in_any_tile(d):
+    field, x = both_ways(Ridge(d=d)._projected)[1], np.random.default_rng(0).normal(size=(5, d))
+    alone = np.concatenate([gradients(field, each[None]) for each in x])
+    np.testing.assert_array_equal(gradients(field, x), alone)
+
+
 @pytest.mark.parametrize("d", [5, 70, 270])
 def test_a_diverged_chain_changes_no_bit_of_its_neighbours(d):
     field, x = both_ways(Ridge(d=d)._projected)[1], np.random.default_rng(0).normal(size=(7, d))

@@ -41,7 +41,7 @@ class _LanesModel(models.PrimitiveModel):
 
 def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Any:
     """An array that starts on a cache line."""
-    raw = np.zeros(math.prod(shape) + ALIGNMENT, dtype)
+    raw: Any = np.zeros(math.prod(shape) + ALIGNMENT, dtype)
     return np.ndarray(shape, dtype, raw, -ctypes.addressof(ctypes.c_char.from_buffer(raw)) % ALIGNMENT)
 
 

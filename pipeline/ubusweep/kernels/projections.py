@@ -25,6 +25,7 @@ _SHORTEST_BLOCK = 32
 _NARROWEST_BLOCK = 64
 _GROUP = 24  # chains; with more, blocks get too small
 _MOVED_GROUP = 8
+_MOST_MOVES = 7  # that the features make from one chain
 
 
 class Projected(NamedTuple):
@@ -43,6 +44,11 @@ class Projected(NamedTuple):
     data: Array = np.empty(0)
     longest: float = np.inf
     blocks: Array = np.empty((0, 0, 0))
+
+
+def scratch_bytes(units: int, d: int) -> int:
+    """Of the projections, weights and sums that one product holds."""
+    return _MOVED_GROUP * _MOST_MOVES * 16 * (units * thin.LENGTH + d)
 
 
 @inline
