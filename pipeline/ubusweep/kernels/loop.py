@@ -44,7 +44,7 @@ from ubusweep.kernels.noise import (
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SIDE_STREAM, STAGE
 
 _STRIP = SHARING  # lanes
-_NEAR_LANES = 2**13  # so few that fetching them ahead only takes time
+_NEAR_LANES = 2**12  # so few that fetching them ahead only takes time
 _CACHED_LANES = 2**20
 _SIDE_KEY = 0x13198A2E03707344  # digits of π
 

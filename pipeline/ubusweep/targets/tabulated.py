@@ -11,18 +11,13 @@ from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.compiling import ONLY_AVX2
 from ubusweep.kernels.moves import Moves
 from ubusweep.kernels.projections import Projected, fill_moved, fill_projected, scratch_bytes
-from ubusweep.kernels.thin import LENGTH, transposed_blocks
+from ubusweep.kernels.thin import transposed_blocks
 from ubusweep.metrics import Array
 from ubusweep.targets.base import Target
 
 MAX_BYTES = 2**32
-_MAX_COPIED = 2**29  # bytes of a table in blocks; a larger one is not held twice for the sake of speed
+_MAX_COPIED = 2**29  # bytes of a table; a larger one is not held twice for the sake of speed
 _SHARED_PROJECTIONS_FROM = 16  # inputs; with fewer, a projection costs no more than combining two
-
-
-def _padding_bytes(inputs: int) -> int:
-    """The most that filling a table's last block takes. It outweighs a table with few rows."""
-    return 8 * LENGTH * inputs
 
 
 class TabulatedTarget(Target):
@@ -61,13 +56,12 @@ class ProjectedTarget(TabulatedTarget):
 
     @property
     def bytes_working(self) -> int:
-        copy = self.bytes_held + _padding_bytes(self.d // self._units)
-        return min(copy, _MAX_COPIED) + scratch_bytes(self._units, self.d)
+        return min(self.bytes_held, _MAX_COPIED) + scratch_bytes(self._units, self.d)
 
     @cached_property
     def gradient_function(self) -> Projected:
         field = self._projected
-        if ONLY_AVX2 and field.table.nbytes + _padding_bytes(field.table.shape[1]) <= _MAX_COPIED:
+        if ONLY_AVX2 and field.table.nbytes <= _MAX_COPIED:
             return field._replace(blocks=transposed_blocks(field.table))
         return field
 
