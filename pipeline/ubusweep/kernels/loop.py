@@ -216,6 +216,7 @@ def _work_on_lanes(
             _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, fetch)
         else:
             pair = row(normals, b), row(normals, b + 1)
+            fetch &= not FEW_REGISTERS  # there it gains nothing for a study's several levels
             _own_noise(row(words, 4 * a), pitch, pair, lanes, upcoming, fetch)
     elif code == SIDE_STREAM:
         if program.shared:
