@@ -134,6 +134,11 @@ def _gather(field: Any, x: Any, starts: Any) -> Any:
     units, bounds = len(starts) * outputs, np.empty(len(starts))
     weights = aligned_empty(units, inputs).T if len(field.blocks) else aligned_empty(inputs, units)
     for chain, start in enumerate(starts):
+        if len(field.blocks) and not spared:  # the columns lie as x does, and a plain copy is vectorised
+            copy, bounds[chain] = row(weights.T, chain * outputs), 0.0
+            for j in range(outputs * inputs):
+                copy[j] = x[start + j]
+            continue
         square = 0.0
         for k in range(outputs):
             for j in range(inputs):
