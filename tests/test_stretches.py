@@ -134,7 +134,7 @@ def test_a_run_is_not_split_where_that_would_not_pay(target, h, steps, chains):
 @pytest.mark.filterwarnings("error")
 def test_extreme_parameters_do_not_upset_the_planning():
     compare(Gaussian(d=2, m=1e-300), 0.25, 30_000, c=1e-20)
-    compare(Product(d=2, sharpness=1e-200), 0.25, 30_000)
+    compare(Product(d=2, sharpness=1e-20), 0.25, 30_000)
 
 
 def test_a_split_run_needs_little_memory_beyond_its_result():

@@ -19,7 +19,7 @@ from ubusweep.kernels.program import Piece, Program, in_portions, observe
 from ubusweep.kernels.staggered import PORTION_LANES, Kept
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.records import Count, Positive, Record, Whole
-from ubusweep.schemes import Level, parse_scheme
+from ubusweep.schemes import Level, Scheme, parse_scheme
 from ubusweep.stretches import run_ahead
 from ubusweep.study.cells import Point, canonical_step
 from ubusweep.study.problem import MAX_STEPS
@@ -33,6 +33,7 @@ _SLAB_LANES = 2**14
 _SHARED_NOISE_FROM = 512  # d; a generator for each coordinate would crowd the state out of the caches
 _PORTION_SECONDS = 0.5  # the wait for Ctrl-C
 _JOINED_PERIODS = 16
+_UNBUFFERED = 8  # times as many periods in a separable portion as may draw; that takes about 0.1 s
 _SURELY_FITS = 2**20  # bytes; asking the system takes as long as a short run
 
 
@@ -69,7 +70,7 @@ def sample(
     count = steps if request.keep == "all" else min(request.keep, steps)
     target.check()
     L = target.constants["L"].value
-    coupling = _coupling(str(scheme), request.h, request.gamma, L, request.c or 1 / L)
+    coupling = _coupling(parse_scheme(scheme), request.h, request.gamma, L, request.c or 1 / L)
     (level,), c = coupling.levels, coupling.c
     point = Point(level.scheme.name, d, coupling.h)
 
@@ -92,11 +93,10 @@ def sample(
 
 
 @lru_cache(maxsize=64)
-def _coupling(scheme: str, h: float, gamma: float, L: float, c: float) -> Coupling:
+def _coupling(scheme: Scheme, h: float, gamma: float, L: float, c: float) -> Coupling:
     """The same object for repeated calls, which then find their programs without comparing it."""
-    level = Level(parse_scheme(scheme))
     require_positive(h=h, gamma=gamma, L=L, c=c)
-    return Coupling((level,), canonical_step(h), gamma, c)
+    return Coupling((Level(scheme),), canonical_step(h), gamma, c)
 
 
 def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None:
@@ -138,7 +138,7 @@ def _programs(
 ) -> Iterator[tuple[Program, int]]:
     """The run in portions, each with its number of draws. The path does not depend on where they end."""
     buffered = max(1, PORTION_LANES // ensemble.pitch)
-    most = 8 * buffered if separable else max(buffered, _JOINED_PERIODS)
+    most = _UNBUFFERED * buffered if separable else max(buffered, _JOINED_PERIODS)
     lengths = itertools.repeat(most) if separable else _timed_lengths(most)
     for portion in in_portions(pieces, lengths, buffered):
         program, draws = ensemble.assemble(portion), sum(len(piece.draws) * n for piece, n in portion)

@@ -78,6 +78,14 @@ def test_normals_are_box_muller_to_float32_from_the_centre_to_the_last_tail():
     assert radius.max() > 6.6
 
 
+def test_rounding_leaves_the_variance_within_5e_9():
+    words = np.random.default_rng(0).integers(2**32, size=(2, 2**22), dtype=np.uint32)
+    out = np.empty(words.shape, np.float32)
+    box_muller(words, out)
+    exact = -np.log(((words[0] >> 1) + 0.5) / 2**31)
+    assert abs(np.mean(out.astype(float) ** 2) - exact.mean()) < 5e-9
+
+
 @pytest.fixture(scope="module", params=[False, True], ids=["own", "shared"])
 def normals(request):
     """(step, seed, chain, coordinate), from neighbouring identities."""

@@ -22,7 +22,7 @@ def gradients(field, x, turn=0):
     return g
 
 
-@given(st.integers(1, 22), st.integers(1, 9) | st.integers(250, 400), st.integers(1, 27), st.integers(0, 1))
+@given(st.integers(1, 35), st.integers(1, 9) | st.integers(250, 400), st.integers(1, 27), st.integers(0, 1))
 def test_every_shape_agrees_with_numpy(vectors, inputs, rows, turn):
     rng = np.random.default_rng(0)
     table, x = rng.normal(size=(16 * vectors, inputs)) / inputs**0.5, rng.normal(size=(rows, inputs))

@@ -1,10 +1,14 @@
+from types import SimpleNamespace
+from unittest.mock import patch
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import ubusweep
 from ubusweep import InputError
-from ubusweep.targets import Gaussian, Product
+from ubusweep.targets import Gaussian, Product, Python
 
 
 def test_the_products_gradient_mode_and_constants_agree_with_autodiff():
@@ -43,3 +47,19 @@ def test_spectra():
 def test_a_bad_spectrum_is_refused(keys, message):
     with pytest.raises(InputError, match=message):
         Gaussian(d=3, **keys)
+
+
+@pytest.mark.parametrize("keys", [{"m": 1e-200}, {"sharpness": 1e-120}, {"sharpness": 1e308}])
+def test_a_product_refuses_scales_whose_force_could_overflow(keys):
+    with pytest.raises(InputError, match=f"{next(iter(keys))} must be between 1e-20 and 1e.20"):
+        Product(d=3, **keys)
+
+
+@pytest.mark.parametrize("L", [1e-20, 1, 1e20])
+@pytest.mark.parametrize("sharpness", [1e-20, 1e20])
+def test_a_products_compiled_force_is_its_gradient_at_the_limits(L, sharpness):
+    target = Product(d=3, m=1e-20, L=L, sharpness=sharpness)
+    plain = Python(d=3, factory=lambda d: SimpleNamespace(m=1e-20, L=L, grad=target.grad, mode=0))
+    with patch.object(Python, "check"):
+        found, wanted = (ubusweep.sample(each, 0.3, 20).x for each in (target, plain))
+    np.testing.assert_allclose(found, wanted, rtol=1e-11)

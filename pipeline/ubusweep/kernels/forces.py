@@ -1,8 +1,8 @@
 """The kinds of gradient that the stepping loop can use.
 
 A separable one is worked out lane by lane where it is needed, which is always at the x of the last kick.
-Any other fills an array of gradients when the program says so. With few registers, so does a separable
-one's tanh, for a block of lanes at a time.
+Any other fills an array of gradients when the program says so. With few registers, so does `LogCosh` for
+its tanh, a block of lanes at a time.
 """
 
 from typing import Any, NamedTuple

@@ -120,7 +120,8 @@ def _in_place(field: Any, state: Any, level: int) -> Any:
 def _fetch_with_noise(rows: Any, lane: int, count: int, in_pass: int) -> None:
     """For `count` lanes. Memory serves best at an even pace, and with all rows at once.
 
-    So three passes of noise fetch a quarter of their strip each, and the processor goes on from there.
+    One pass of noise fetches the next strip. Three fetch a quarter of their own each, and the processor
+    goes on from there.
     """
     if not FEW_REGISTERS:
         for each in range(lane, lane + count, WIDTH):
@@ -206,18 +207,18 @@ def _work_on_lanes(
     levels, pitch, instruction = len(state) // 3, words.shape[1], row(program.instructions, index)
     code, a, b = instruction[0], instruction[1], instruction[2]
     terms = instruction[4] - instruction[3]
-    # Making noise fetches the first level. Fetching the rest pays only once they have left the cache.
+    # A stage's own fetching pays only for several levels that have left the cache.
     fetch = in_strips and levels > 1 and 2 * levels * state.shape[1] > _CACHED_LANES
     if code == STAGE and terms == 1:  # as a constant, the usual counts need no inner loop
         _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1, fetch)
     elif code <= PASSING_NOISE:
-        upcoming, fetch = _in_place(field, state, 0), in_strips and state.shape[1] > _NEAR_LANES
+        upcoming, far = _in_place(field, state, 0), in_strips and state.shape[1] > _NEAR_LANES
         if program.shared:
-            _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, fetch)
+            _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, far)
         else:
             pair = row(normals, b), row(normals, b + 1)
-            fetch &= not FEW_REGISTERS  # there it gains nothing for a study's several levels
-            _own_noise(row(words, 4 * a), pitch, pair, lanes, upcoming, fetch)
+            # In three passes, fetching gains nothing for a study's several levels.
+            _own_noise(row(words, 4 * a), pitch, pair, lanes, upcoming, far and not FEW_REGISTERS)
     elif code == SIDE_STREAM:
         if program.shared:
             start, stop = start // SHARING * WIDTH, -(-stop // SHARING) * WIDTH
@@ -261,7 +262,7 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, in_
     x, g = row(state, levels), row(state, 2 * levels)
     for origin in range(0, lanes, block):
         end, draw = min(origin + block, lanes), first_draw
-        prepare(field, levels, x, g, pitch, (origin, end))
+        prepare(field, levels, x, g, pitch, (origin, end))  # so that v and x alone carry a separable run on
         for segment in range(len(program.segments)):
             for _ in range(program.segments[segment, 2]):
                 index, last = program.segments[segment, 0], program.segments[segment, 1]

@@ -57,13 +57,13 @@ def _uniform(word: Any) -> Any:
 def on_circle(exponential: Any, second: Any) -> Any:
     """Two normals. The angle π/4 + t covers one quadrant, and two spare bits of the word give the signs.
 
-    The polynomials are minimax fits, within 3e-9 of sin t and 4e-8 of cos t.
+    The polynomials are within 3e-9 of sin t and 5e-8 of cos t, with errors that cancel in the variance.
     """
     radius = reinterpret(sqrt(exponential), np.uint32)
     t = convert(reinterpret(second, np.int32), np.float32) * (math.pi / 2**33)
     q = t * t
     sinc = fma(fma(fma(q, -0.000194956214, 0.00833197869), q, -0.166666508), q, 1.0)
-    cos = fma(fma(fma(q, -0.0013597809, 0.041656293), q, -0.499998957), q, 1.0)
+    cos = fma(fma(fma(q, -0.00135995552, 0.0416565165), q, -0.499999046), q, 1.0)
     return (
         reinterpret(radius ^ (second << 31), np.float32) * fma(t, sinc, cos),
         reinterpret(radius ^ ((second << 30) & 0x80000000), np.float32) * fma(t * -1.0, sinc, cos),

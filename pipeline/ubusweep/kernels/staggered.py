@@ -16,7 +16,7 @@ from ubusweep.kernels.program import Piece, Program, assemble, period_steps
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.metrics import Array
 
-PORTION_LANES = 2**18  # lanes times periods in one call: it bounds the buffer, and the wait for Ctrl-C
+PORTION_LANES = 2**18  # lanes times periods that may draw in one call: it bounds the buffer
 _VIEWED_LANES = 2**13  # the same, of periods with draws, for these to stay in the cache
 
 

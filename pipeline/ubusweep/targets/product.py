@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
+from pydantic import field_validator
 
+from ubusweep.errors import LARGEST, SMALLEST
 from ubusweep.kernels.forces import LogCosh
 from ubusweep.metrics import Array
 from ubusweep.records import Positive, Real
@@ -19,6 +21,13 @@ class Product(SeparableTarget):
     kind = "product"
     sharpness: Positive = 1.0
     shift: Real = 0.0
+
+    @field_validator("m", "sharpness")
+    @classmethod
+    def _in_range(cls, value: float) -> float:
+        if not SMALLEST <= value <= LARGEST:
+            raise ValueError(f"must be between {SMALLEST:g} and {LARGEST:g}, not {value:g}")
+        return value
 
     @property
     def _height(self) -> float:

@@ -14,11 +14,10 @@ from typing import Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ubusweep.errors import InputError
+from ubusweep.errors import SMALLEST, InputError
 from ubusweep.metrics import Array
 from ubusweep.schemes import UBU, parse_scheme
 from ubusweep.theory.checks import (
-    SMALLEST,
     require_between,
     require_count,
     require_curvatures,

@@ -6,11 +6,8 @@ from numbers import Integral, Real
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ubusweep.errors import InputError
+from ubusweep.errors import LARGEST, SMALLEST, InputError
 from ubusweep.metrics import METRICS, Array
-
-# Inside these limits no intermediate result leaves the range of a double.
-SMALLEST, LARGEST = 1e-20, 1e20
 
 
 def require_between(low: float, high: float, **numbers: float) -> None:

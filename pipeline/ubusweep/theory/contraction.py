@@ -12,7 +12,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import groupby
 
-from ubusweep.theory.checks import LARGEST, SMALLEST, require_curvatures, require_positive
+from ubusweep.errors import LARGEST, SMALLEST
+from ubusweep.theory.checks import require_curvatures, require_positive
 from ubusweep.theory.linear_step import (
     EXACT_WEIGHTS,
     IDENTITY,

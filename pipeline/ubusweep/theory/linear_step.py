@@ -12,9 +12,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from ubusweep.errors import LARGEST
 from ubusweep.metrics import WEIGHTS, Array
 from ubusweep.schemes import Scheme, parse_scheme
-from ubusweep.theory.checks import LARGEST, require_positive, spectrum
+from ubusweep.theory.checks import require_positive, spectrum
 from ubusweep.theory.polynomials import EIGENVALUE, Polynomial, chunks, extended_precision
 
 Matrix = NDArray[Any]
