@@ -80,7 +80,7 @@ def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: fl
     if FEW_REGISTERS:
         for start in range(0, count, PART):
             store(result, start, _tanh_exponent(load_part(x, start), sharpness, shift))
-        for part in range(count // PART):
+        for part in range(count // PART):  # counted like this, it compiles to quicker code
             store(result, part * PART, _tanh_of_exponent(load_part(result, part * PART)))
     else:
         for start in range(0, count, PART):

@@ -84,12 +84,11 @@ def unit(field: Any) -> Any:
     """In compiled code, a factor that `force` leaves to the kick, which saves a product in each lane."""
 
 
-def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int, turn: int) -> Any:
-    """In compiled code, bring the first levels' stored gradients up to date, at that turn of a period."""
+def refresh(field: Any, levels: int, x: Any, stored: Any, pitch: int, turn: int, lanes: Any) -> Any:
+    """In compiled code, bring what the first levels store up to date, at that turn of a period.
 
-
-def prepare(field: Any, levels: int, x: Any, stored: Any, pitch: int, lanes: Any) -> Any:
-    """In compiled code, store what a separable `force` does not work out itself, for lanes (start, stop)."""
+    The lanes are (start, stop), and are all of them unless the field is separable.
+    """
 
 
 def _own_row(field: Any, level: Any, stored: Any) -> Any:
@@ -132,11 +131,7 @@ def _lent_or_stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
 
 @overload(force, jit_options=_INLINED)
 def _force(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    kinds = {
-        Diagonal: _diagonal,
-        LogCosh: _log_cosh,
-        Interpreted: _lent_or_stored,
-    }
+    kinds = {Diagonal: _diagonal, LogCosh: _log_cosh, Interpreted: _lent_or_stored}
     return kinds.get(field.instance_class, _stored)
 
 
@@ -158,39 +153,35 @@ def _fill_rows(field: Any, x: Any, stored: Any, shape: Any, turn: int) -> None:
     fill_projected(field.potential, field.dgemm, carray(x, shape), carray(stored, shape), field.chains, turn)
 
 
-def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
+def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
     _fill_rows(field, x, stored, (levels, pitch), turn)
 
 
-def _call_compiled(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
+def _call_compiled(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
     if not call_c(field.address, (levels, x, stored, pitch, field.chains, field.d)):
         raise CompiledFailure
 
 
-def _call_interpreted(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
+def _call_interpreted(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
     field.lent[0] = call_python(field.function, levels)
 
 
-def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
-    pass
-
-
-@overload(refresh, jit_options=_INLINED)
-def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any) -> Any:
-    kinds = {Products: _multiply, Compiled: _call_compiled, Interpreted: _call_interpreted}
-    return kinds.get(field.instance_class, _nothing)
-
-
-def _store_tanh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, lanes: Any) -> Any:
+def _store_tanh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
     for level in range(levels):
         start, count = level * pitch + lanes[0], lanes[1] - lanes[0]
         fill_tanh(shifted(x, start), shifted(stored, start), count, field.sharpness, field.shift)
 
 
-def _unprepared(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, lanes: Any) -> Any:
+def _nothing(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
     pass
 
 
-@overload(prepare, jit_options=_INLINED)
-def _prepare(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, lanes: Any) -> Any:
-    return _store_tanh if field.instance_class is LogCosh and FEW_REGISTERS else _unprepared
+@overload(refresh, jit_options=_INLINED)
+def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
+    kinds = {
+        LogCosh: _store_tanh if FEW_REGISTERS else _nothing,
+        Products: _multiply,
+        Compiled: _call_compiled,
+        Interpreted: _call_interpreted,
+    }
+    return kinds.get(field.instance_class, _nothing)

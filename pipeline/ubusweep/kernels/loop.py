@@ -13,7 +13,6 @@ from ubusweep.kernels.forces import (
     LogCosh,
     Products,
     force,
-    prepare,
     refresh,
     source,
     unit,
@@ -262,15 +261,15 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, in_
     x, g = row(state, levels), row(state, 2 * levels)
     for origin in range(0, lanes, block):
         end, draw = min(origin + block, lanes), first_draw
-        prepare(field, levels, x, g, pitch, (origin, end))  # so that v and x alone carry a separable run on
+        if not in_strips:  # so that v and x alone carry a separable run on
+            refresh(field, levels, x, g, pitch, 0, (origin, end))
         for segment in range(len(program.segments)):
             for _ in range(program.segments[segment, 2]):
                 index, last = program.segments[segment, 0], program.segments[segment, 1]
                 while index < last:
                     instruction, after = row(program.instructions, index), index + 1
                     if instruction[0] == GRADIENT:
-                        prepare(field, instruction[1], x, g, pitch, (origin, end))
-                        refresh(field, instruction[1], x, g, pitch, instruction[2])
+                        refresh(field, instruction[1], x, g, pitch, instruction[2], (origin, end))
                     elif instruction[0] == NEXT_DRAW:
                         draw += 1
                     elif not in_strips:

@@ -116,7 +116,7 @@ def assemble(
     distinct = tuple(dict.fromkeys(piece for piece, count in pieces if count))
     tables, spans = _tables(coupling, distinct, shared)
     segments = np.array([(*spans[piece], count) for piece, count in pieces if count], np.int64)
-    return Program(segments[None].repeat(repeats, axis=0).reshape(-1, 3), *tables[1:])
+    return tables._replace(segments=segments[None].repeat(repeats, axis=0).reshape(-1, 3))
 
 
 @lru_cache(maxsize=256)

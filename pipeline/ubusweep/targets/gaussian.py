@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import field_validator, model_validator
 
 from ubusweep.kernels.forces import Diagonal
-from ubusweep.kernels.lanes import aligned_zeros, padded_length
+from ubusweep.kernels.lanes import padded
 from ubusweep.metrics import Array
 from ubusweep.records import Positive
 from ubusweep.targets.base import Constant, proved_constants, require_order
@@ -60,9 +60,7 @@ class Gaussian(SeparableTarget):
         return np.asarray((x * x) @ self.eigenvalues / 2)
 
     def lane_gradient(self, chains: int, coordinates: range) -> Diagonal:
-        lanes = aligned_zeros((padded_length(size := chains * len(coordinates)),))
-        lanes[:size].reshape(chains, -1)[:] = of_copies(self.eigenvalues, coordinates)
-        return Diagonal(lanes)
+        return Diagonal(padded(of_copies(self.eigenvalues, coordinates)[None].repeat(chains, axis=0).ravel()))
 
     @property
     def constants(self) -> Mapping[str, Constant]:
