@@ -59,32 +59,53 @@ def _tanh_exponent(x: Any, sharpness: float, shift: float) -> Any:
 
 
 @inline
-def _tanh_of_exponent(t: Any) -> Any:
-    """(2^t - 1)/(2^t + 1)."""
-    r = t - rint(t)
+def _reduce(t: Any) -> tuple[Any, Any]:
+    """For t = k + r with a whole k, r and (2^k - 1)/2. With that, nothing cancels near 0."""
+    return t - rint(t), _power_of_two(t + (_BIASED_ROUNDER - 1)) - 0.5
+
+
+@inline
+def _fraction(reduced: Any) -> tuple[Any, Any]:
+    """A numerator and a denominator of (2^t - 1)/(2^t + 1)."""
+    r, excess = reduced
     even, odd = _even_and_odd(r)
-    excess = _power_of_two(t + (_BIASED_ROUNDER - 1)) - 0.5  # (2^k - 1)/2, so nothing cancels near 0
     total = fma(r, odd, even)
-    return fma(excess, total, r * odd) / fma(excess, total, even)
+    return fma(excess, total, r * odd), fma(excess, total, even)
+
+
+@inline
+def _divide(fraction: Any) -> Any:
+    return fraction[0] / fraction[1]
 
 
 @inline
 def tanh(x: Any, sharpness: float = 1.0, shift: float = 0.0) -> Any:
     """tanh(sharpness·(x - shift))."""
-    return _tanh_of_exponent(_tanh_exponent(x, sharpness, shift))
+    return _divide(_fraction(_reduce(_tanh_exponent(x, sharpness, shift))))
 
 
 @inline
 def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: float = 0.0) -> None:
-    """The same through pointers, which may be equal, for a multiple of `WIDTH` numbers."""
-    if FEW_REGISTERS:
-        for start in range(0, count, PART):
-            store(result, start, _tanh_exponent(load_part(x, start), sharpness, shift))
-        for part in range(count // PART):  # counted like this, it compiles to quicker code
-            store(result, part * PART, _tanh_of_exponent(load_part(result, part * PART)))
-    else:
+    """The same through pointers, which may be equal, for a multiple of `WIDTH` numbers.
+
+    With few registers, four parts are under way at once, each at another phase of the formula. No operation
+    then waits long for its operands, which fills the processor's queue and took a tenth of the time.
+    """
+    if not FEW_REGISTERS or count < 3 * PART:
         for start in range(0, count, PART):
             store(result, start, tanh(load_part(x, start), sharpness, shift))
+        return
+    fraction = _fraction(_reduce(_tanh_exponent(load_part(x, 0), sharpness, shift)))
+    reduced = _reduce(_tanh_exponent(load_part(x, PART), sharpness, shift))
+    exponent = _tanh_exponent(load_part(x, 2 * PART), sharpness, shift)
+    for part in range(3, count // PART):
+        following = load_part(x, part * PART)
+        store(result, (part - 3) * PART, _divide(fraction))
+        fraction, reduced = _fraction(reduced), _reduce(exponent)
+        exponent = _tanh_exponent(following, sharpness, shift)
+    store(result, count - 3 * PART, _divide(fraction))
+    store(result, count - 2 * PART, _divide(_fraction(reduced)))
+    store(result, count - PART, _divide(_fraction(_reduce(exponent))))
 
 
 @inline
