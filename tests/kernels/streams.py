@@ -5,6 +5,7 @@ import numpy as np
 
 from ubusweep.kernels import noise
 from ubusweep.kernels.lanes import WIDTH, row, store
+from ubusweep.kernels.program import SHARED
 
 
 @numba.njit
@@ -20,7 +21,7 @@ def _fill(words, normals):
 
 def next_normals(ensemble, count):
     """The next normals of each lane, as (count, lane), without advancing the ensemble."""
-    turns = noise.SHARING // WIDTH if ensemble.shared else 1
+    turns = noise.SHARING // WIDTH if ensemble.batch == SHARED else 1
     normals = np.empty(((count + count % 2) * turns, ensemble.words.shape[1]), np.float32)
     _fill(ensemble.words[:4].copy(), normals)
     # From (normal, turn, group, stream) to (normal, group, turn, stream).

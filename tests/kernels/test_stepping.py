@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kernels.streams import next_normals
@@ -8,7 +8,7 @@ from ubusweep import theory
 from ubusweep.chains import start_chains
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import advance, assemble, observe
+from ubusweep.kernels.program import BURST, PAIR, SHARED, advance, assemble, observe
 from ubusweep.kernels.stages import plan_period
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.schemes import UBU, Level, Scheme
@@ -116,8 +116,21 @@ def test_lanes_that_share_generators_follow_them_too(target, levels):
 @pytest.mark.parametrize("scheme", SCHEMES[:6])
 def test_a_lone_chain_that_shares_generators_stores_no_noise_between_gradients(scheme):
     coupling = Coupling((Level(Scheme(scheme)),), 0.25, GAMMA, C)
-    assert assemble(coupling, observe(coupling, np.array([41])), shared=True).fleeting
+    assert assemble(coupling, observe(coupling, np.array([41])), batch=SHARED).fleeting
     assert not assemble(coupling, observe(coupling, np.array([41]))).fleeting
+
+
+@pytest.mark.parametrize("target", [Product(d=1), Gaussian(d=40), Product(d=75), Ridge(d=19)], ids=repr)
+@given(st.sampled_from(SCHEMES), st.sampled_from([0, 2]), st.sets(st.integers(1, 40), max_size=3))
+@settings(max_examples=10)
+def test_noise_made_in_bursts_leaves_the_same_draws_and_streams(target, scheme, refine, steps):
+    coupling, ends = Coupling(Ladder(Scheme(scheme), refine).levels, 0.3, GAMMA, C), []
+    pieces = advance(coupling, 5) + (observe(coupling, np.array(sorted(steps))) if steps else [])
+    for batch in (PAIR, BURST):
+        ensemble = start_chains(target, coupling, [bytes(16)], 1, range(target.d))
+        ensemble.run(assemble(coupling, pieces, batch=batch), draws := ensemble.new_draws(len(steps)))
+        ends.append([draws, ensemble.current(), ensemble.words])
+    np.testing.assert_equal(*ends)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

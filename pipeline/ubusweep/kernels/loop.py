@@ -40,7 +40,7 @@ from ubusweep.kernels.noise import (
     on_circle,
     store_state,
 )
-from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SIDE_STREAM, STAGE
+from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SHARED, SIDE_STREAM, STAGE
 
 _STRIP = SHARING  # lanes
 _NEAR_LANES = 2**12  # so few that fetching them ahead only takes time
@@ -146,18 +146,25 @@ def _finish_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, fetch: bo
 
 
 @uncounted_inline
-def _own_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: Any, fetch: bool) -> None:
-    origin, start, stop = lanes
-    for vector in range(start // WIDTH, stop // WIDTH):
-        lane = vector * WIDTH
-        if fetch:
-            _fetch_with_noise(upcoming, lane, WIDTH, 0)
-        pair, state = next_normals(load_state(streams, pitch, lane), FEW_REGISTERS)
-        store_state(streams, pitch, lane, state)
-        store(normals[0], lane - origin, pair[0])
-        store(normals[1], lane - origin, pair[1])
+def _own_noise(streams: Any, pitch: int, pairs: Any, lanes: Any, upcoming: Any, fetch: bool) -> None:
+    """`pairs` is where their first and second members go, how many there are, and the length of a row.
+
+    Several are finished as one long row, so the lanes must then be all that the rows hold.
+    """
+    (firsts, seconds, count, block), (origin, start, stop) = pairs, lanes
+    for made in range(count):
+        for vector in range(start // WIDTH, stop // WIDTH):
+            lane = vector * WIDTH
+            if fetch:
+                _fetch_with_noise(upcoming, lane, WIDTH, 0)
+            pair, state = next_normals(load_state(streams, pitch, lane), FEW_REGISTERS)
+            store_state(streams, pitch, lane, state)
+            store(firsts, made * block + lane - origin, pair[0])
+            store(seconds, made * block + lane - origin, pair[1])
     if FEW_REGISTERS:
-        _finish_normals(normals, lanes, WIDTH, upcoming, fetch)
+        _finish_normals(
+            (firsts, seconds), (origin, start, stop + (count - 1) * block), WIDTH, upcoming, fetch
+        )
 
 
 @uncounted_inline
@@ -204,22 +211,24 @@ def _work_on_lanes(
     """An instruction that treats each lane apart, on lanes (origin of the normals, start, stop)."""
     (state, words, normals, records, capacity), (_, start, stop) = arrays, lanes
     levels, pitch, instruction = len(state) // 3, words.shape[1], row(program.instructions, index)
-    code, a, b = instruction[0], instruction[1], instruction[2]
-    terms = instruction[4] - instruction[3]
+    code, a, b, count = instruction[0], instruction[1], instruction[2], instruction[4]
     # A stage's own fetching pays only for several levels that have left the cache.
     fetch = in_strips and levels > 1 and 2 * levels * state.shape[1] > _CACHED_LANES
-    if code == STAGE and terms == 1:  # as a constant, the usual counts need no inner loop
+    if code == STAGE and count == 1:  # as a constant, the usual counts need no inner loop
         _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1, fetch)
     elif code <= PASSING_NOISE:
         upcoming, far = _in_place(field, state, 0), in_strips and state.shape[1] > _NEAR_LANES
-        if program.shared:
+        if program.batch == SHARED:
             _shared_noise(row(words, 4 * a), pitch, row(normals, b), lanes, upcoming, far)
+        elif count > 1:
+            pairs = row(normals, b), row(normals, b + count), count, normals.shape[1]
+            _own_noise(row(words, 4 * a), pitch, pairs, lanes, upcoming, False)
         else:
-            pair = row(normals, b), row(normals, b + 1)
+            pairs = row(normals, b), row(normals, b + 1), 1, 0
             # In three passes, fetching gains nothing for a study's several levels.
-            _own_noise(row(words, 4 * a), pitch, pair, lanes, upcoming, far and not FEW_REGISTERS)
+            _own_noise(row(words, 4 * a), pitch, pairs, lanes, upcoming, far and not FEW_REGISTERS)
     elif code == SIDE_STREAM:
-        if program.shared:
+        if program.batch == SHARED:
             start, stop = start // SHARING * WIDTH, -(-stop // SHARING) * WIDTH
         derive_streams(row(words, 0), row(words, 4), pitch, _SIDE_KEY, start, stop)
     else:
@@ -227,10 +236,10 @@ def _work_on_lanes(
         if code == RECORD:
             slot = b * capacity + draw
             rows = rows[0], rows[1], rows[2], row(records, slot), row(records, levels * capacity + slot)
-        if terms == 2:
+        if count == 2:
             _stage(program, index, field, rows, normals, lanes, 2, fetch)
         else:
-            _stage(program, index, field, rows, normals, lanes, terms, fetch)
+            _stage(program, index, field, rows, normals, lanes, count, fetch)
 
 
 @uncounted_inline

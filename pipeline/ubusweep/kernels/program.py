@@ -13,14 +13,19 @@ from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.stages import Period, Stage, plan_period
 from ubusweep.metrics import Array
 
-# An instruction is (code, a, b, first term, last term):
-NOISE = 0  # fill rows b and b + 1 of the normals from stream a, or row b alone where lanes share streams
+# An instruction is (code, a, b, first term, count), where a stage counts its terms of noise:
+NOISE = 0  # make that many pairs of normals from stream a, in rows from b on; or one row of `SHARED` ones
 PASSING_NOISE = 1  # the same, for a shared normal of stream 0 whose one use is as the next stage's only term
 SIDE_STREAM = 2  # derive stream 1 from stream 0
 STAGE = 3  # on row a of the state
 RECORD = 4  # the same, but written to level b of the current draw
 GRADIENT = 5  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
 NEXT_DRAW = 6
+
+# How many normals of a lane one instruction makes. Lanes with their own streams get the same from either.
+SHARED = 1  # lanes take turns at their streams
+PAIR = 2
+BURST = 8  # only for lanes in one short block, whose passes would otherwise be spent starting and ending
 
 _PERIOD_STEPS = 16
 _PERIOD_GRADIENTS = 256  # planning takes time cubic in this
@@ -37,8 +42,8 @@ class Piece(NamedTuple):
 class Program(NamedTuple):
     """Each row of `segments` is (first instruction, last instruction, repeats).
 
-    It is for lanes that have their own streams, or else `shared` ones. Normals are `fleeting` if none has to
-    outlast a gradient or a draw.
+    It makes up to `batch` normals of a lane at once. They are `fleeting` if none has to outlast a gradient
+    or a draw.
     """
 
     segments: NDArray[np.int64]
@@ -47,7 +52,7 @@ class Program(NamedTuple):
     term_rows: NDArray[np.int64]
     term_weights: Array
     normal_rows: int
-    shared: bool
+    batch: int
     fleeting: bool
 
     def unrolled(self) -> "Program":
@@ -110,11 +115,11 @@ def in_portions(
 
 
 def assemble(
-    coupling: Coupling, pieces: Sequence[tuple[Piece, int]], repeats: int = 1, shared: bool = False
+    coupling: Coupling, pieces: Sequence[tuple[Piece, int]], repeats: int = 1, batch: int = PAIR
 ) -> Program:
     """The program that runs those pieces in turn, all of them `repeats` times over."""
     distinct = tuple(dict.fromkeys(piece for piece, count in pieces if count))
-    tables, spans = _tables(coupling, distinct, shared)
+    tables, spans = _tables(coupling, distinct, batch)
     segments = np.array([(*spans[piece], count) for piece, count in pieces if count], np.int64)
     return tables._replace(segments=segments[None].repeat(repeats, axis=0).reshape(-1, 3))
 
@@ -122,8 +127,8 @@ def assemble(
 @lru_cache(maxsize=256)
 def period_words(coupling: Coupling) -> int:
     """How far a whole period takes a lane's own stream."""
-    code = assemble(coupling, [(Piece(period_steps(coupling)), 1)]).instructions[:, 0]
-    return 2 * int(np.count_nonzero(code == NOISE))
+    code, *_, count = assemble(coupling, [(Piece(period_steps(coupling)), 1)]).instructions.T
+    return 2 * int(count[code == NOISE].sum())
 
 
 @dataclass
@@ -132,6 +137,7 @@ class _Instruction:
     a: int = 0
     b: int = 0
     stage: Stage | None = None
+    pairs: int = 0
 
     def normals(self) -> list[int]:
         return [] if self.stage is None else list(np.flatnonzero(self.stage.weights.any(axis=0)).tolist())
@@ -180,6 +186,16 @@ class _Assembler:
         sources = [[source(normal) for normal in item.normals()] for item in instructions]
         last_use = {(stream, group): index for index, used in enumerate(sources) for stream, group, _ in used}
         made, place = [0, 0], dict[tuple[int, int], int]()
+        last = {stream: (group, member) for stream, group, member in sorted(itertools.chain(*sources))}
+
+        def pairs(stream: int, group: int) -> int:
+            """The last group stops at the last pair in use, so a period takes the same words in any batch."""
+            return (last[stream][1] if group == last[stream][0] else self.group - 1) // 2 + 1
+
+        def row_of(stream: int, group: int, member: int) -> int:
+            """The first members of a group's pairs come before all the second."""
+            return place[stream, group] + member // 2 + member % 2 * pairs(stream, group)
+
         if views:
             self._emit(_Instruction(SIDE_STREAM))
         for index, (instruction, used) in enumerate(zip(instructions, sources, strict=True)):
@@ -190,11 +206,12 @@ class _Assembler:
                 passing = alone and made[stream] == group and last_use[stream, group] == index
                 while made[stream] <= group:
                     free = next(row for row in itertools.count(0, self.group) if row not in place.values())
+                    code, count = PASSING_NOISE if passing else NOISE, pairs(stream, made[stream])
+                    self._emit(_Instruction(code, stream, free, pairs=count))
                     place[stream, made[stream]] = free
                     made[stream] += 1
                     self.normal_rows = max(self.normal_rows, free + self.group)
-                    self._emit(_Instruction(PASSING_NOISE if passing else NOISE, stream, free))
-            self._emit(instruction, [place[stream, group] + member for stream, group, member in used])
+            self._emit(instruction, [row_of(*normal) for normal in used])
         return first, len(self.instructions)
 
     def _emit(self, instruction: _Instruction, rows: Sequence[int] = ()) -> None:
@@ -203,14 +220,15 @@ class _Assembler:
         if stage is not None:
             self.term_rows += rows or [0]  # the loop expects a term, so one of weight 0 stands in
             self.term_weights += list(stage.weights.T[instruction.normals()]) or [np.zeros(2)]
-        self.instructions.append((instruction.code, instruction.a, instruction.b, start, len(self.term_rows)))
+        count = instruction.pairs or len(self.term_rows) - start
+        self.instructions.append((instruction.code, instruction.a, instruction.b, start, count))
 
 
 @lru_cache(maxsize=256)
 def _tables(
-    coupling: Coupling, pieces: tuple[Piece, ...], shared: bool
+    coupling: Coupling, pieces: tuple[Piece, ...], batch: int
 ) -> tuple[Program, dict[Piece, tuple[int, int]]]:
-    assembler = _Assembler(group=1 if shared else 2)
+    assembler = _Assembler(batch)
     spans = {piece: assembler.add(coupling, piece) for piece in pieces}
     tables = Program(
         np.zeros((0, 3), np.int64),
@@ -219,7 +237,7 @@ def _tables(
         np.array(assembler.term_rows, np.int64),
         np.array(assembler.term_weights, float).reshape(-1, 2),
         assembler.normal_rows,
-        shared,
+        batch,
         assembler.fleeting,
     )
     return tables, spans

@@ -63,19 +63,19 @@ def _collect(steps: Any, states: Any, starts: Any, whole: int, before: Any, draw
 
 
 @lru_cache(maxsize=64)
-def _by_view(coupling: Coupling, inner_steps: frozenset[int]) -> Program:
+def _by_view(coupling: Coupling, inner_steps: frozenset[int], batch: int) -> Program:
     """A program whose segment number n has view n, among the views that draws after those steps need."""
     whole = period_steps(coupling)
     draws = [(step,) * (step in inner_steps) for step in range(whole + 1)]
     draws.append(tuple(range(1, whole + 1)) if len(inner_steps) > 1 else ())
-    return assemble(coupling, [(Piece(whole, each), 1) for each in draws])
+    return assemble(coupling, [(Piece(whole, each), 1) for each in draws], batch=batch)
 
 
 def run_staggered(ensemble: Ensemble, periods: int, starts: NDArray[np.int64], kept: Kept) -> bool:
     """Run on, keeping the draws of the first streams, which are at `starts`. False if any runs away."""
     whole = period_steps(ensemble.coupling)
     inner_steps = frozenset((step - 1) % whole + 1 for step in kept.steps[:-1][:whole].tolist())
-    program = _by_view(ensemble.coupling, inner_steps)
+    program = _by_view(ensemble.coupling, inner_steps, ensemble.batch)
     periods_a_draw = max(1, int(kept.steps[-1]) // (len(kept.steps) * len(starts) * whole))
     portion = min(PORTION_LANES, _VIEWED_LANES * periods_a_draw) // ensemble.pitch
     for begin in range(0, periods, portion):

@@ -15,11 +15,12 @@ from ubusweep.kernels.gradients import ArrayGradient
 from ubusweep.kernels.lanes import WIDTH, aligned_zeros, padded_length
 from ubusweep.kernels.loop import LOOPS
 from ubusweep.kernels.noise import SHARING, name_lanes, seed_streams
-from ubusweep.kernels.program import GRADIENT, Piece, Program, assemble, state_rows
+from ubusweep.kernels.program import BURST, GRADIENT, PAIR, SHARED, Piece, Program, assemble, state_rows
 from ubusweep.kernels.projections import Projected
 from ubusweep.metrics import Array
 
 _BLOCK = 768  # lanes times levels that run a whole program together; their rows fit in the L1 cache
+_SHORT_BLOCK = 128
 _STAGGER = 80
 _RUNAWAY = 1e6  # standard deviations of the velocity
 _SEED_KEY = 0x243F6A8885A308D3  # digits of π
@@ -52,7 +53,7 @@ class Ensemble:
         A gradient on whole states takes `d` coordinates at a time, by default all. Each lane has a generator
         of its own, unless they are `shared`.
         """
-        self.coupling, self.shared, d = coupling, shared, d or len(coordinates)
+        self.coupling, d = coupling, d or len(coordinates)
         self.shape = len(streams), chains, len(coordinates)
         self.lanes = len(streams) * chains * len(coordinates)
         self._padded = padded_length(self.lanes)
@@ -62,6 +63,7 @@ class Ensemble:
         separable = isinstance(gradient, SeparableForce)
         block = min(_BLOCK // len(self._rows), self.lanes) if separable else self.lanes
         self._block = padded_length(block, self._group)
+        self.batch = SHARED if shared else BURST if self._padded == self._block <= _SHORT_BLOCK else PAIR
         # Rows a power of two apart would all fall in the same sets of the cache.
         self.pitch = self._padded + _STAGGER * (separable and self._padded % 256 == 0)
         self.state = aligned_zeros((3, len(self._rows), self.pitch))
@@ -121,11 +123,11 @@ class Ensemble:
         return np.asarray(aligned_zeros((2, len(self._rows), count, self.pitch)))
 
     def assemble(self, pieces: Sequence[tuple[Piece, int]], repeats: int = 1) -> Program:
-        return assemble(self.coupling, pieces, repeats, self.shared)
+        return assemble(self.coupling, pieces, repeats, self.batch)
 
     def run(self, program: Program, draws: Array, first: int = 0) -> None:
         """Carry out a program, and put its draws in `draws` from number `first` on."""
-        assert program.shared == self.shared
+        assert program.batch in (self.batch, min(self.batch, PAIR))
         if len(self._normals) < program.normal_rows:
             self._normals = aligned_zeros((program.normal_rows, self._block), np.float32)
         arrays = self.state.reshape(-1, self.pitch), self.words, self._normals, draws
