@@ -24,7 +24,12 @@ import zarr
 import ubusweep
 from commands import command
 from peers import jax_estimator, jax_steps, today
+from ubusweep.chains import start_chains
+from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.compiling import processor
+from ubusweep.kernels.coupling import Coupling
+from ubusweep.kernels.program import advance
+from ubusweep.schemes import UBU
 from ubusweep.targets import Gaussian, Product, Python
 
 SCHEMES = "ubu", "bub", "baoab", "obabo", "aboba", "ee"
@@ -94,39 +99,60 @@ def _kick_and_drift(v, x, g):
         x[i] += 0.25 * v[i]
 
 
-def _gradient_seconds(grad, x, steps, then=None):
-    """Of a gradient, and perhaps of `then` on (v, x, gradient)."""
-    v, flat = np.zeros(x.size), x.reshape(-1)
+def _gradient_seconds(grad, x, calls, steps, then=None):
+    """Of a step's gradients, on that many rows in each call, and perhaps of `then` on (v, x, gradient)."""
+    v = np.zeros_like(x)
+    rows = [x[:count] for count in calls] * steps
+    states = [(v[:count].ravel(), x[:count].ravel()) for count in calls] * steps
 
     def alone():
-        for _ in range(steps):
-            grad(x)
+        for each in rows:
+            grad(each)
 
     def followed():
-        for _ in range(steps):
-            then(v, flat, grad(x).ravel())
+        for each, (velocities, positions) in zip(rows, states, strict=True):
+            then(velocities, positions, grad(each).ravel())
 
     return best_time(followed if then else alone) / steps
 
 
-def own_gradient():
-    """`sample` with a NumPy gradient: µs a step, beside the gradient alone plus the Gaussian's step."""
+def _beside_floor(sizes, step_seconds, levels):
+    """`levels` gives how many of them each of a step's calls takes."""
     rows = []
-    for d, chains in OWN_GRADIENTS:
-        steps = max(1000, 10**8 // (d * chains))
-        x, built_in = np.random.default_rng(0).normal(size=(chains, d)) / 2, Gaussian(d=d)
+    for d, chains in sizes:
+        steps = max(1000, 10**8 // (d * chains)) // sum(levels)
+        x, built_in = np.random.default_rng(0).normal(size=(max(levels) * chains, d)) / 2, Gaussian(d=d)
+        calls = [count * chains for count in levels]
         gradients = {
             "λx": partial(np.multiply, built_in.eigenvalues),
             "x + 9 tanh x": lambda x: x + 9 * np.tanh(x),
         }
         for name, grad in gradients.items():
             target = Python(d=d, factory=lambda d, grad=grad: SimpleNamespace(m=1, L=10, grad=grad, mode=0))
-            floor = _gradient_seconds(grad, x, steps // 4) + sample_seconds(built_in, chains, steps)
-            ours = sample_seconds(target, chains, steps)
-            noiseless = _gradient_seconds(grad, x, steps // 4, _kick_and_drift)
+            floor = _gradient_seconds(grad, x, calls, steps // 4) + step_seconds(built_in, chains, steps)
+            ours = step_seconds(target, chains, steps)
+            noiseless = _gradient_seconds(grad, x, calls, steps // 4, _kick_and_drift)
             times = (figure(seconds * 1e6) for seconds in (ours, floor, noiseless))
             rows.append([name, f"{d:,}", chains, *times, f"{ours / floor:.2f}"])
     return markdown(["Gradient", "d", "Chains", "ubusweep", "Floor", "No noise", "Ratio"], rows)
+
+
+def own_gradient():
+    """`sample` with a NumPy gradient: µs a step, beside the gradient alone plus the Gaussian's step."""
+    return _beside_floor(OWN_GRADIENTS, sample_seconds, levels=[1])
+
+
+def _coupled_seconds(target, chains, steps):
+    coupling = Coupling(Ladder(UBU, 4).levels, 0.25, 2.0, 0.1)
+    ensemble = start_chains(target, coupling, [bytes(16)], chains, range(target.d))
+    program, no_draws = ensemble.assemble(advance(coupling, steps)), ensemble.new_draws(0)
+    return best_time(lambda: ensemble.run(program, no_draws)) / steps
+
+
+def own_gradient_in_studies():
+    """The same for a study's step with both references, which takes seven gradients in four calls."""
+    sizes = (1000, 8), (7000, 2), (20_000, 1), (10**5, 1), (3 * 10**5, 1), (10**6, 1)
+    return _beside_floor(sizes, _coupled_seconds, levels=[2, 1, 1, 3])
 
 
 @contextmanager
@@ -273,9 +299,8 @@ def start_up():
 
 
 if __name__ == "__main__":
-    sections = {
-        f.__name__: f for f in (sampling, others, own_gradient, runs, studies, trajectories, start_up)
-    }
+    tables = sampling, others, own_gradient, own_gradient_in_studies, runs, studies, trajectories, start_up
+    sections = {table.__name__: table for table in tables}
     print(f"Processor: {processor()}")
     for name in sys.argv[1:] or sections:
         print(f"\n{sections[name].__doc__}\n\n{sections[name]()}", flush=True)

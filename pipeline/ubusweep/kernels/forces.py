@@ -60,8 +60,8 @@ class Compiled(NamedTuple):
 class Interpreted(NamedTuple):
     """The `id` of a Python function of the number of levels.
 
-    It fills the stored gradients of all but the first. It returns an array that begins with the first's
-    `size` numbers and keeps it alive, and `lent` holds that array's `id` while it is to be read.
+    It returns an array of their gradients, with `size` numbers for each, and keeps it alive. `lent` holds
+    that array's `id` while it is to be read.
     """
 
     function: int
@@ -97,9 +97,9 @@ def _own_row(field: Any, level: Any, stored: Any) -> Any:
 
 def _lent_array(field: Any, level: Any, stored: Any) -> Any:
     """A lent array has no padding, so its last few numbers are copied to the stored row."""
-    if level or not field.lent[0]:
+    if not field.lent[0]:
         return stored, stored, 0
-    numbers, size = numbers_of(field.lent[0]), field.size
+    numbers, size = shifted(numbers_of(field.lent[0]), level * field.size), field.size
     whole = size - size % WIDTH
     for lane in range(whole, size):
         stored[lane] = numbers[lane]

@@ -51,7 +51,7 @@ def _wrap_jitted(grad: Any) -> Any:
     return numba.cfunc(C_SIGNATURE, **OPTIONS)(wrapper)
 
 
-def _lender(grad: Gradient, x: Array, g: Array, held: list[Array | None]) -> Callable[[int], Array]:
+def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int], Array]:
     (chains, d), contiguous, double = x.shape[1:], np.ascontiguousarray, x.dtype
     # Levels lie apart if their lanes are padded, and are then gathered by a copy on each call.
     views = [x[:levels] for levels in range(len(x) + 1)]
@@ -66,8 +66,6 @@ def _lender(grad: Gradient, x: Array, g: Array, held: list[Array | None]) -> Cal
         result = contiguous(given := grad(positions), double)
         if result.shape != shape:
             raise _misshapen(given, positions)
-        if levels > 1:
-            g[1:levels] = result[chains:].reshape(-1, chains, d)
         held[0] = result
         return result
 
@@ -77,15 +75,15 @@ def _lender(grad: Gradient, x: Array, g: Array, held: list[Array | None]) -> Cal
 class ArrayGradient:
     """A function of an array (n, d), bound to positions x and gradients g of shape (levels, chains, d).
 
-    One that Numba has compiled runs with no return to Python. The first level is in every call and uses
-    up its part of a result before the next, so the loop reads that part where it lies.
+    One that Numba has compiled runs with no return to Python. Any other's result is used up before the
+    next call, so the loop reads it where it lies.
     """
 
     def __init__(self, grad: Gradient, x: Array, g: Array, carried: bool) -> None:
         """`carried` says that a program may begin with the last one's gradient."""
         self._g, self._held, self._lent = g, list[Array | None]([None]), np.zeros(1, np.intp)
         self._carried = carried
-        self._function = _lender(grad, x, g, self._held)
+        self._function = _lender(grad, x, self._held)
         self.field = (
             Compiled(_wrap_jitted(grad).address, *x.shape[1:])
             if numba.extending.is_jitted(grad)
@@ -98,7 +96,7 @@ class ArrayGradient:
         try:
             yield
             if self._carried and self._held[0] is not None:
-                self._g[0] = self._held[0][: len(self._g[0])]
+                self._g[:] = self._held[0].reshape(self._g.shape)
         except CompiledFailure:
             self._function(len(self._g))  # from Python, it raises what was lost
             raise

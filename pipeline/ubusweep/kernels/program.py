@@ -144,7 +144,9 @@ class _Instruction:
 
 
 def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruction]:
+    """A level's gradient is put off until just before its next stage, so no result outlasts the next call."""
     rows, result, last_draw, turns = state_rows(coupling), [], 0, itertools.count()
+    rounds = [level.gradients_per_step for level in coupling.levels]
 
     def moment(stage: Stage) -> tuple[int, int]:
         return stage.step, -1 if stage.view else stage.round
@@ -154,7 +156,8 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
         if number >= 0:
             result += [_Instruction(STAGE, rows[stage.level], 0, stage) for stage in stages]
         if number >= 0 and step < piece.steps:
-            result.append(_Instruction(GRADIENT, len(stages), next(turns)))
+            staged_next = sum((number + 1) % max(rounds) < own for own in rounds)
+            result.append(_Instruction(GRADIENT, staged_next, next(turns)))
         elif step in piece.draws:
             views = [stage if stage.view else Stage(stage.level, stage.noise) for stage in stages]
             result += [_Instruction(RECORD, rows[view.level], view.level, view) for view in views]
