@@ -48,9 +48,9 @@ def test_exp_and_tanh_are_within_a_few_roundings(index, function):
 
 
 @numba.njit
-def filled(x, sharpness, shift):
+def filled(x, count, sharpness, shift):
     out = x.copy()
-    fill_tanh(row(out, 0), row(out, 0), len(x), sharpness, shift)
+    fill_tanh(row(out, 0), row(out, 0), count, sharpness, shift)
     return out
 
 
@@ -59,7 +59,13 @@ def test_a_filled_tanh_errs_by_roundings_of_its_value_and_of_its_shift(sharpness
     x = shift + spread(708)[::2] * max(1, 1 / sharpness)
     wanted = exact(lambda value: mpmath.tanh(sharpness * (mpmath.mpf(value) - shift)), x)
     allowed = EPS * (4 * abs(wanted) + sharpness * abs(shift) * (1 - wanted**2))
-    assert (abs(filled(x, sharpness, shift) - wanted) <= allowed).all()
+    assert (abs(filled(x, len(x), sharpness, shift) - wanted) <= allowed).all()
+
+
+@pytest.mark.parametrize("count", [0, WIDTH, 2 * WIDTH, 3 * WIDTH, 7 * WIDTH])
+def test_a_filled_tanh_has_the_plain_ones_bits_and_stops_at_its_count(count):
+    x = np.random.default_rng(0).normal(size=8 * WIDTH)
+    np.testing.assert_array_equal(filled(x, count, 1.0, 0.0), [*on_numbers(x)[1][:count], *x[count:]])
 
 
 def test_sin_is_within_a_few_roundings_even_near_its_zeros():

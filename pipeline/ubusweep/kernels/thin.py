@@ -74,6 +74,27 @@ def _fetch(block: Any, start: int, vectors: int) -> int:
     return start + vectors * WIDTH
 
 
+def _down_the_rows(tile: Any) -> Any:
+    """The work of one tile, extended to all rows. Each tile's height is a constant to the compiler."""
+
+    @uncounted_inline
+    def tiles(operands: Any, shape: Any, part: Any, block: Any, fetched: int, share: int) -> int:
+        """Each fetches a `share` of the block, from `fetched` on. Returns where that ended."""
+        whole, left = divmod(shape[0], 3)
+        for index in range(whole):
+            fetched = _fetch(block, fetched, share)
+            tile(operands, shape, part, 3 * index, 3)
+        if left:
+            fetched = _fetch(block, fetched, share)
+        if left == 2:
+            tile(operands, shape, part, 3 * whole, 2)
+        elif left:
+            tile(operands, shape, part, 3 * whole, 1)
+        return fetched
+
+    return tiles
+
+
 @uncounted_inline
 def _no_sums() -> Any:
     zeros = four_zeros(), four_zeros(), four_zeros(), four_zeros()
@@ -107,21 +128,16 @@ def _project_tile(operands: Any, shape: Any, span: Any, one: int, rows: int) -> 
         _store_sums(c, sums[2])
 
 
+_project_tiles = _down_the_rows(_project_tile)
+
+
 @uncounted_inline
 def _project_span(operands: Any, shape: Any, span: Any, share: int) -> None:
     """Each tile fetches a `share` of the inputs that follow the span."""
-    (weights, block, z), (tiles, left), fetched = operands, divmod(shape[0], 3), span[1] * LENGTH
+    (weights, block, z), fetched = operands, span[1] * LENGTH
     for column in range(shape[2] // WIDTH):
         columns = weights, shifted(block, column * WIDTH), shifted(z, column * WIDTH)
-        for tile in range(tiles):
-            fetched = _fetch(block, fetched, share)
-            _project_tile(columns, shape, span, 3 * tile, 3)
-        if left:
-            fetched = _fetch(block, fetched, share)
-        if left == 2:
-            _project_tile(columns, shape, span, 3 * tiles, 2)
-        elif left:
-            _project_tile(columns, shape, span, 3 * tiles, 1)
+        fetched = _project_tiles(columns, shape, span, block, fetched, share)
 
 
 @uncounted_inline
@@ -159,20 +175,15 @@ def _pull_tile(operands: Any, shape: Any, wanted: int, one: int, rows: int) -> N
         _add_four(c, sums[2], wanted)
 
 
+_pull_tiles = _down_the_rows(_pull_tile)
+
+
 @uncounted_inline
 def _pull_inputs(operands: Any, shape: Any, first: int, wanted: int, share: int) -> None:
     """For up to four inputs. Each tile fetches a `share` of four later ones."""
-    (z, block, total), (tiles, left), fetched = operands, divmod(shape[0], 3), (first + 8) * LENGTH
+    z, block, total = operands
     columns = z, shifted(block, first * LENGTH), shifted(total, first)
-    for tile in range(tiles):
-        fetched = _fetch(block, fetched, share)
-        _pull_tile(columns, shape, wanted, 3 * tile, 3)
-    if left:
-        _fetch(block, fetched, share)
-    if left == 2:
-        _pull_tile(columns, shape, wanted, 3 * tiles, 2)
-    elif left:
-        _pull_tile(columns, shape, wanted, 3 * tiles, 1)
+    _pull_tiles(columns, shape, wanted, block, (first + 8) * LENGTH, share)
 
 
 @uncounted_inline
