@@ -100,3 +100,16 @@ def test_a_chain_that_runs_away_is_diverged_even_if_its_gradient_objects(check):
     simulation = InMemory(model(grad=lambda x: check(x) + x**5), 4, 1.5).simulation([0])
     list(simulation.legs())
     assert [result[1:] for result in simulation.results()] == [(Outcome.DIVERGED, None)]
+
+
+@pytest.mark.parametrize("limit", [1e10, np.inf])
+def test_a_reference_that_runs_away_is_not_blamed_on_the_chain_even_if_its_gradient_objects(limit):
+    def grad(x):
+        if np.abs(x).max() > limit:
+            raise ValueError("too far")
+        return x + x**3
+
+    point = InMemory(model(L=4, grad=grad, mode=0), 3, 8.0, "ub" * 6 + "u", refine=2, time=384, burn_in=152)
+    simulation = point.simulation([0])
+    list(simulation.legs())
+    assert [result[1:] for result in simulation.results()] == [(Outcome.REFERENCE_DIVERGED, None)]

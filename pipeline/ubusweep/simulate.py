@@ -105,7 +105,10 @@ class Simulation:
                 except Exception:
                     if not self._find_runaways():
                         raise
-                    self._outcomes[:] = Outcome.DIVERGED  # the gradient refused a runaway chain
+                    # The gradient refused a runaway, so no seed of the tile can go on.
+                    own = (self._outcomes == Outcome.DIVERGED).any()
+                    self._outcomes[:] = Outcome.DIVERGED if own else Outcome.REFERENCE_DIVERGED
+                    return
             yield
 
     def results(self) -> Iterator[tuple[int, Outcome, Array | None]]:
