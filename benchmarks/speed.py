@@ -28,7 +28,7 @@ from ubusweep.chains import start_chains
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.compiling import processor
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import advance
+from ubusweep.kernels.program import GRADIENT, advance, assemble
 from ubusweep.schemes import UBU
 from ubusweep.targets import Gaussian, Product, Python
 
@@ -44,6 +44,7 @@ SAMPLES = (  # d, chains and steps
     (30_000, 1, 600),
     (1_000_000, 1, 200),
 )
+COUPLING = Coupling(Ladder(UBU, 4).levels, 0.25, 2.0, 0.1)
 OWN_GRADIENTS = (
     (1000, 1),
     (1000, 8),
@@ -143,16 +144,16 @@ def own_gradient():
 
 
 def _coupled_seconds(target, chains, steps):
-    coupling = Coupling(Ladder(UBU, 4).levels, 0.25, 2.0, 0.1)
-    ensemble = start_chains(target, coupling, [bytes(16)], chains, range(target.d))
-    program, no_draws = ensemble.assemble(advance(coupling, steps)), ensemble.new_draws(0)
+    ensemble = start_chains(target, COUPLING, [bytes(16)], chains, range(target.d))
+    program, no_draws = ensemble.assemble(advance(COUPLING, steps)), ensemble.new_draws(0)
     return best_time(lambda: ensemble.run(program, no_draws)) / steps
 
 
 def own_gradient_in_studies():
-    """The same for a study's step with both references, which takes seven gradients in four calls."""
-    sizes = (1000, 8), (7000, 2), (20_000, 1), (10**5, 1), (3 * 10**5, 1), (10**6, 1)
-    return _beside_floor(sizes, _coupled_seconds, levels=[2, 1, 1, 3])
+    """A study's bare steps with both references, without its draws and statistics, beside their floor."""
+    code, levels, *_ = assemble(COUPLING, advance(COUPLING, 1)).instructions.T
+    sizes = (1000, 8), (1001, 8), (7000, 2), (20_000, 1), (10**5, 1), (3 * 10**5, 1), (10**6, 1)
+    return _beside_floor(sizes, _coupled_seconds, levels[code == GRADIENT].tolist())
 
 
 @contextmanager

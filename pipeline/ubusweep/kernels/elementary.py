@@ -88,8 +88,8 @@ def tanh(x: Any, sharpness: float = 1.0, shift: float = 0.0) -> Any:
 def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: float = 0.0) -> None:
     """The same through pointers, which may be equal, for a multiple of `WIDTH` numbers.
 
-    With few registers, four parts are under way at once, each at another phase of the formula. No operation
-    then waits long for its operands, which fills the processor's queue and took a tenth of the time.
+    With few registers, four parts are under way at once, each at another phase of the formula. That saves
+    a tenth, since operations that wait long for their operands clog the processor's queue.
     """
     if not FEW_REGISTERS or count < 3 * PART:
         for start in range(0, count, PART):

@@ -53,18 +53,18 @@ def _wrap_jitted(grad: Any) -> Any:
 
 def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int], Array]:
     (chains, d), contiguous, double = x.shape[1:], np.ascontiguousarray, x.dtype
-    # Levels lie apart if their lanes are padded, and are then gathered by a copy on each call.
+    # Levels lie apart if their lanes are padded, and several chains are then gathered on each call.
     views = [x[:levels] for levels in range(len(x) + 1)]
     views = [view.reshape(-1, d) if view.flags.c_contiguous else view for view in views]
-    calls = [(view, view.ndim > 2, (levels * chains, d)) for levels, view in enumerate(views)]
+    calls = [(view, view.ndim > 2, levels * chains, view.size) for levels, view in enumerate(views)]
 
     def lend(levels: int) -> Array:
         held[0] = None  # so that the next result can reuse memory that is in the cache
-        positions, apart, shape = calls[levels]
+        positions, apart, rows, size = calls[levels]
         if apart:
-            positions = positions.reshape(shape)
+            positions = positions.reshape(rows, d)
         result = contiguous(given := grad(positions), double)
-        if result.shape != shape:
+        if len(result) != rows or result.size != size:  # quicker than building its shape
             raise _misshapen(given, positions)
         held[0] = result
         return result
@@ -95,7 +95,7 @@ class ArrayGradient:
         """Afterwards a carried gradient is in g, since a model may reuse a lent array in the meantime."""
         try:
             yield
-            if self._carried and self._held[0] is not None:
+            if self._carried and self._held[0] is not None:  # a period's last call takes every level
                 self._g[:] = self._held[0].reshape(self._g.shape)
         except CompiledFailure:
             self._function(len(self._g))  # from Python, it raises what was lost

@@ -147,9 +147,9 @@ def _finish_normals(pair: Any, lanes: Any, stride: int, upcoming: Any, fetch: bo
 
 @uncounted_inline
 def _own_noise(streams: Any, pitch: int, pairs: Any, lanes: Any, upcoming: Any, fetch: bool) -> None:
-    """`pairs` is where their first and second members go, how many there are, and the length of a row.
+    """`pairs` is (row for first members, row for second members, number of pairs, length of a row).
 
-    Several are finished as one long row, so the lanes must then be all that the rows hold.
+    Several pairs are finished as one long row, so the lanes must then be all that the rows hold.
     """
     (firsts, seconds, count, block), (origin, start, stop) = pairs, lanes
     for made in range(count):
@@ -224,7 +224,7 @@ def _work_on_lanes(
             pairs = row(normals, b), row(normals, b + count), count, normals.shape[1]
             _own_noise(row(words, 4 * a), pitch, pairs, lanes, upcoming, False)
         else:
-            pairs = row(normals, b), row(normals, b + 1), 1, 0
+            pairs = row(normals, b), row(normals, b + 1), 1, normals.shape[1]
             # In three passes, fetching gains nothing for a study's several levels.
             _own_noise(row(words, 4 * a), pitch, pairs, lanes, upcoming, far and not FEW_REGISTERS)
     elif code == SIDE_STREAM:

@@ -14,7 +14,7 @@ from ubusweep.kernels.stages import Period, Stage, plan_period
 from ubusweep.metrics import Array
 
 # An instruction is (code, a, b, first term, count), where a stage counts its terms of noise:
-NOISE = 0  # make that many pairs of normals from stream a, in rows from b on; or one row of `SHARED` ones
+NOISE = 0  # `count` pairs from stream a, in rows from b on with first members first; or one `SHARED` row
 PASSING_NOISE = 1  # the same, for a shared normal of stream 0 whose one use is as the next stage's only term
 SIDE_STREAM = 2  # derive stream 1 from stream 0
 STAGE = 3  # on row a of the state
@@ -22,7 +22,7 @@ RECORD = 4  # the same, but written to level b of the current draw
 GRADIENT = 5  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
 NEXT_DRAW = 6
 
-# How many normals of a lane one instruction makes. Lanes with their own streams get the same from either.
+# How many normals of a lane one instruction makes. `PAIR` and `BURST` give the same normals.
 SHARED = 1  # lanes take turns at their streams
 PAIR = 2
 BURST = 8  # only for lanes in one short block, whose passes would otherwise be spent starting and ending
@@ -196,7 +196,6 @@ class _Assembler:
             return (last[stream][1] if group == last[stream][0] else self.group - 1) // 2 + 1
 
         def row_of(stream: int, group: int, member: int) -> int:
-            """The first members of a group's pairs come before all the second."""
             return place[stream, group] + member // 2 + member % 2 * pairs(stream, group)
 
         if views:
