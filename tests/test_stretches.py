@@ -144,3 +144,9 @@ def test_a_split_run_needs_little_memory_beyond_its_result():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < ds.nbytes + 2**23
+
+
+@pytest.mark.parametrize("lanes", [1, 6, 11, 16, 21])
+def test_a_long_run_is_split_up_to_the_lanes_where_that_saves_a_third(lanes):
+    splits = compare(Gaussian(d=lanes), 0.25, 200_000)[1]
+    assert sum(periods for _, periods in splits) > 0.99 * 200_000 / 16

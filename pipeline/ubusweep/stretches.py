@@ -21,7 +21,7 @@ from ubusweep.study.problem import relaxation_time
 from ubusweep.targets import Product
 from ubusweep.targets.separable import SeparableTarget
 
-_LATENCY = 8  # a step takes as long as if it had this many more lanes
+_LATENCY = 16  # a step takes as long as if it had this many more lanes
 _SETTING_UP = 25_000  # a split, in periods of one lane
 _LISTING = 50  # a draw of a plain run, in the same unit
 _MAX_LANES = 512
