@@ -116,6 +116,11 @@ def test_a_result_that_shrinks_is_refused_and_not_read(form):
         ubusweep.sample(target(grad=form(lambda x: x[:1] if len(x) == 8 else x)), 0.5, 10, chains=8)
 
 
+def test_a_result_with_an_extra_axis_is_refused():
+    with pytest.raises(ValueError, match=r"shape \(8, 5, 1\) for x of shape \(8, 5\)"):
+        ubusweep.sample(target(grad=lambda x: x[..., None] if len(x) == 8 else x), 0.5, 10, chains=8)
+
+
 @pytest.mark.parametrize("d", [5, 6], ids=["padded", "not padded"])
 @pytest.mark.parametrize("rows", [range(24, 25), range(100, 1000)], ids=["in steps", "in features"])
 def test_a_result_that_shrinks_is_not_broadcast_in_a_study(d, rows):

@@ -56,15 +56,15 @@ def _lender(grad: Gradient, x: Array, held: list[Array | None]) -> Callable[[int
     # Levels lie apart if their lanes are padded, and several chains are then gathered on each call.
     views = [x[:levels] for levels in range(len(x) + 1)]
     views = [view.reshape(-1, d) if view.flags.c_contiguous else view for view in views]
-    calls = [(view, view.ndim > 2, levels * chains, view.size) for levels, view in enumerate(views)]
+    calls = [(view, view.ndim > 2, (levels * chains, d)) for levels, view in enumerate(views)]
 
     def lend(levels: int) -> Array:
         held[0] = None  # so that the next result can reuse memory that is in the cache
-        positions, apart, rows, size = calls[levels]
+        positions, apart, shape = calls[levels]
         if apart:
-            positions = positions.reshape(rows, d)
+            positions = positions.reshape(shape)
         result = contiguous(given := grad(positions), double)
-        if len(result) != rows or result.size != size:  # quicker than building its shape
+        if result.shape != shape:
             raise _misshapen(given, positions)
         held[0] = result
         return result
