@@ -128,7 +128,9 @@ def test_noise_made_in_bursts_leaves_the_same_draws_and_streams(target, scheme, 
     pieces = advance(coupling, 5) + (observe(coupling, np.array(sorted(steps))) if steps else [])
     for batch in (PAIR, BURST):
         ensemble = start_chains(target, coupling, [bytes(16)], 1, range(target.d))
-        ensemble.run(assemble(coupling, pieces, batch=batch), draws := ensemble.new_draws(len(steps)))
+        assert ensemble.batch == BURST
+        ensemble.batch = batch
+        ensemble.run(ensemble.assemble(pieces), draws := ensemble.new_draws(len(steps)))
         ends.append([draws, ensemble.current(), ensemble.words])
     np.testing.assert_equal(*ends)
 
@@ -148,7 +150,7 @@ def test_any_word_follows_its_flows(word):
 def test_every_level_has_its_exact_stationary_law(scheme):
     coupling, d = Coupling(Ladder(Scheme(scheme), 4).levels, 1.0, GAMMA, C), 100_000
     ensemble = start_chains(Gaussian(d=d, m=4, L=4), coupling, [bytes(16)], 1, range(d))
-    ensemble.run(assemble(coupling, advance(coupling, 37)), ensemble.new_draws(0))
+    ensemble.run(ensemble.assemble(advance(coupling, 37)), ensemble.new_draws(0))
     for level, states in zip(coupling.levels, ensemble.current().swapaxes(0, 1), strict=True):
         exact = theory.stationary_covariance(level.scheme.name, [4], 1 / level.substeps, GAMMA, C)[0]
         white = np.linalg.solve(np.linalg.cholesky(exact), states.reshape(2, d))
@@ -161,7 +163,7 @@ def test_strong_order_is_as_declared(scheme):
     for steps in (32, 64):
         coupling = Coupling((Level(Scheme(scheme)), Level(UBU, 8)), 2 / steps, GAMMA, C)
         ensemble = start_chains(Product(d=4000, L=4, shift=1), coupling, [bytes(16)], 1, range(4000))
-        ensemble.run(assemble(coupling, advance(coupling, steps)), ensemble.new_draws(0))
+        ensemble.run(ensemble.assemble(advance(coupling, steps)), ensemble.new_draws(0))
         errors.append(np.linalg.norm(np.diff(ensemble.current(), axis=1)))
     assert np.log2(errors[0] / errors[1]) == pytest.approx(Scheme(scheme).strong_order, abs=0.1)
 
@@ -179,7 +181,7 @@ def test_gradients_are_counted_as_they_are_called(word):
     ensemble = Ensemble(coupling, counting, [bytes(16)], 1, range(2))
     ensemble.place(0.0, 0.0)
     rows.clear()
-    ensemble.run(assemble(coupling, advance(coupling, 3), repeats=2), ensemble.new_draws(0))
+    ensemble.run(ensemble.assemble(advance(coupling, 3), repeats=2), ensemble.new_draws(0))
     assert sum(rows) == 6 * ladder.gradients_per_step
 
 
@@ -196,6 +198,6 @@ def test_compiled_products_see_each_level_and_chain(target, scheme):
     for gradient in (target.gradient_function, target.grad):
         ensemble = Ensemble(coupling, gradient, [bytes(16)], 9, range(target.d))
         ensemble.place(0.0, target.mode)
-        ensemble.run(assemble(coupling, advance(coupling, 20)), ensemble.new_draws(0))
+        ensemble.run(ensemble.assemble(advance(coupling, 20)), ensemble.new_draws(0))
         states.append(ensemble.current())
     np.testing.assert_allclose(*states, rtol=0, atol=1e-12)

@@ -13,7 +13,7 @@ from ubusweep import InputError
 from ubusweep.chains import start_chains
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import advance, assemble
+from ubusweep.kernels.program import advance
 from ubusweep.schemes import UBU, Level, parse_scheme
 from ubusweep.targets import Gaussian, Product, Python
 
@@ -67,7 +67,7 @@ def test_a_failed_run_frees_its_arrays():
     ensemble = start_chains(target(grad=fussy), coupling, [bytes(16)], 1, range(5))
     memory = weakref.ref(ensemble.state.base)
     with pytest.raises(ArithmeticError):
-        ensemble.run(assemble(coupling, advance(coupling, 100_000)), ensemble.new_draws(0))
+        ensemble.run(ensemble.assemble(advance(coupling, 100_000)), ensemble.new_draws(0))
     del ensemble
     gc.collect()
     assert memory() is None
@@ -104,7 +104,7 @@ def test_coupled_chains_take_a_result_from_anywhere(grad, scheme, refine, d, cha
     for each in (target(d, grad=grad, mode=0), Gaussian(d=d, L=1)):
         ensemble = start_chains(each, coupling, [bytes(16)], chains, range(d))
         for _ in range(2):
-            ensemble.run(assemble(coupling, advance(coupling, 3)), ensemble.new_draws(0))
+            ensemble.run(ensemble.assemble(advance(coupling, 3)), ensemble.new_draws(0))
             grad(np.ones((1, d)))
         states.append(ensemble.current())
     np.testing.assert_array_equal(*states)

@@ -9,7 +9,7 @@ from theory.strategies import NAMED, decades, schemes
 from ubusweep.chains import start_chains
 from ubusweep.errors import InputError
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import advance, assemble
+from ubusweep.kernels.program import advance
 from ubusweep.schemes import Level, parse_scheme
 from ubusweep.targets import Gaussian, Product, Ridge
 from ubusweep.theory import contraction_rate, largest_contracting_step, p_norm
@@ -113,7 +113,7 @@ def growth_in_the_stepping_loop(scheme, target, h, c):
     distances = []
     for _ in range(6):
         distances.append(p_norm(*np.diff(pairs.current(), axis=1)[:, 0, 0]))
-        pairs.run(assemble(coupling, advance(coupling, 1)), pairs.new_draws(0))
+        pairs.run(pairs.assemble(advance(coupling, 1)), pairs.new_draws(0))
     return np.exp(2 * np.diff(np.log(distances), axis=0).max())
 
 

@@ -223,7 +223,7 @@ def _work_on_lanes(
         elif count > 1:
             pairs = row(normals, b), row(normals, b + count), count, normals.shape[1]
             _own_noise(row(words, 4 * a), pitch, pairs, lanes, upcoming, False)
-        else:
+        else:  # as a constant, one pair is a few percent quicker
             pairs = row(normals, b), row(normals, b + 1), 1, normals.shape[1]
             # In three passes, fetching gains nothing for a study's several levels.
             _own_noise(row(words, 4 * a), pitch, pairs, lanes, upcoming, far and not FEW_REGISTERS)

@@ -127,7 +127,7 @@ class Ensemble:
 
     def run(self, program: Program, draws: Array, first: int = 0) -> None:
         """Carry out a program, and put its draws in `draws` from number `first` on."""
-        assert program.batch == self.batch or (program.batch, self.batch) == (PAIR, BURST)
+        assert program.batch == self.batch
         if len(self._normals) < program.normal_rows:
             self._normals = aligned_zeros((program.normal_rows, self._block), np.float32)
         arrays = self.state.reshape(-1, self.pitch), self.words, self._normals, draws
