@@ -1,4 +1,4 @@
-"""A processor makes noise and tanh in only one of two ways, so the other is tested in a new process."""
+"""A processor makes noise, tanh and products in one of two ways. The other is tested in a new process."""
 
 import os
 import subprocess
@@ -24,6 +24,9 @@ from ubusweep.kernels import lanes, loop
 assert loop.FEW_REGISTERS is {not FEW_REGISTERS} and (lanes.PART < lanes.WIDTH) is loop.FEW_REGISTERS
 from kernels.test_passes import paths
 numpy.save(sys.argv[1], paths())
+import conftest
+from kernels import test_thin
+test_thin.test_every_shape_agrees_with_numpy()
 """
 
 
@@ -35,13 +38,14 @@ def paths():
     runs.append(ubusweep.sample(past_the_cache, 0.3, 20))
     product = Product(d=700, m=0.3, sharpness=2, shift=1)
     runs += [ubusweep.sample(product, 0.3, 40, 2, keep=7, scheme=name) for name in ("ubu", "baoab", "ee")]
-    return np.concatenate([run.v.values.ravel() for run in runs] + [coupled(product)])
+    ladders = [coupled(product), coupled(past_the_cache, shared=True)]
+    return np.concatenate([run.v.values.ravel() for run in runs] + ladders)
 
 
-def coupled(target):
+def coupled(target, shared=False):
     """Levels whose gradients fall due at different times, over two programs."""
     coupling = Coupling((Level(parse_scheme("obabo")), Level(UBU, 2), Level(UBU, 4)), 0.3, 2.0, 0.1)
-    ensemble = start_chains(target, coupling, [bytes(16)], 1, range(target.d))
+    ensemble = start_chains(target, coupling, [bytes(16)], 1, range(target.d), shared)
     for steps in (19, 5):
         ensemble.run(ensemble.assemble(advance(coupling, steps)), ensemble.new_draws(0))
     return ensemble.current().ravel()

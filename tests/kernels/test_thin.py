@@ -43,7 +43,7 @@ def test_every_family_has_the_same_gradients_at_moved_points(target):
 
 @pytest.mark.parametrize("d", [7, 270])
 def test_a_row_has_the_same_bits_in_any_tile(d):
-    field, x = both_ways(Ridge(d=d)._projected)[1], np.random.default_rng(0).normal(size=(5, d))
+    field, x = both_ways(Ridge(d=d)._projected)[1], np.random.default_rng(0).normal(size=(7, d))
     alone = np.concatenate([gradients(field, each[None]) for each in x])
     np.testing.assert_array_equal(gradients(field, x), alone)
 

@@ -30,7 +30,7 @@ def _features() -> str:
 
 FEW_REGISTERS = "+avx512f" not in _features()
 """Whether a long formula on `Lanes` outgrows the vector registers, and so runs faster as several passes."""
-ONLY_AVX2 = FEW_REGISTERS and "+avx2" in _features()
+HAS_AVX2 = "+avx2" in _features()
 
 
 @cache

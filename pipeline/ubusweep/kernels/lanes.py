@@ -22,6 +22,8 @@ from ubusweep.kernels.compiling import FEW_REGISTERS, inline
 WIDTH = 16
 PART = WIDTH // 2 if FEW_REGISTERS else WIDTH
 """How many lanes to take at once where a short formula has many operands."""
+REGISTER = PART // 2
+"""How many float64 lanes a vector register holds."""
 ALIGNMENT = 64
 
 
@@ -235,7 +237,7 @@ def _loader(width: int) -> Any:
     return intrinsic(load)
 
 
-load, load_part, load_four = _loader(WIDTH), _loader(PART), _loader(4)
+load, load_part, load_register, load_four = map(_loader, (WIDTH, PART, REGISTER, 4))
 
 
 @intrinsic
@@ -246,23 +248,28 @@ def load_like(typer: Any, pointer: Any, start: Any, other: Any) -> Any:
 
 @intrinsic
 def four_sums(typer: Any, vectors: Any) -> Any:
-    """(a₀ + a₁) + (a₂ + a₃) of each of four vectors of four, as one such vector."""
+    """The sum of each of four registers, taken in pairs, as a vector of four."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         def add(one: Any, other: Any, *picks: list[int]) -> Any:
-            places = ir.VectorType(ir.IntType(32), 4)
+            places = ir.VectorType(ir.IntType(32), len(picks[0]))
             return builder.fadd(*(builder.shuffle_vector(one, other, places(pick)) for pick in picks))
 
-        a, b, c, d = cgutils.unpack_tuple(builder, arguments[0])
-        neighbours = [0, 4, 2, 6], [1, 5, 3, 7]
-        return add(add(a, b, *neighbours), add(c, d, *neighbours), [0, 1, 4, 5], [2, 3, 6, 7])
+        def merge(one: Any, other: Any, gap: int) -> Any:
+            """Sums of lanes that far apart, from each vector in turn."""
+            lower = [(lane & ~gap) + REGISTER * bool(lane & gap) for lane in range(REGISTER)]
+            return add(one, other, lower, [place + gap for place in lower])
 
-    return vectors.dtype(vectors), emit
+        a, b, c, d = cgutils.unpack_tuple(builder, arguments[0])
+        sums = merge(merge(a, b, 1), merge(c, d, 1), 2)
+        return sums if REGISTER == 4 else add(sums, sums, [0, 1, 2, 3], [4, 5, 6, 7])
+
+    return Lanes(types.float64, 4)(vectors), emit
 
 
 @intrinsic
-def four_zeros(typer: Any) -> Any:
-    return Lanes(types.float64, 4)(), lambda *_: ir.VectorType(ir.DoubleType(), 4)(None)
+def zero_register(typer: Any) -> Any:
+    return Lanes(types.float64, REGISTER)(), lambda *_: ir.VectorType(ir.DoubleType(), REGISTER)(None)
 
 
 @intrinsic

@@ -1,31 +1,35 @@
-"""Products of a few rows with a large table, for processors with AVX2 alone.
+"""Products of a few rows with a large table, for processors with AVX2 or AVX-512.
 
-There OpenBLAS copies both operands on every call, which a few rows do not repay. The table is laid out
-once instead, in blocks of `LENGTH` of its rows, each block transposed. Results come in tiles of up to three
-rows, and a row's bits do not depend on its place.
+With AVX2 alone, OpenBLAS copies both operands on every call, which a few rows do not repay. With AVX-512 it
+does not fetch the table ahead. The table is laid out once instead, in blocks of `LENGTH` of its rows, each
+block transposed. Results come in tiles of a few rows, and a row's bits do not depend on its place.
 """
 
 from typing import Any
 
-from ubusweep.kernels.compiling import uncounted_inline
+from ubusweep.kernels.compiling import FEW_REGISTERS, uncounted_inline
 from ubusweep.kernels.lanes import (
+    REGISTER,
     WIDTH,
     aligned_zeros,
     fma,
     four_sums,
-    four_zeros,
     load_four,
+    load_register,
     one_lane,
     prefetch,
     shifted,
     store,
+    zero_register,
 )
 from ubusweep.metrics import Array
 
-LENGTH = 11 * WIDTH  # an odd multiple spreads a column of a block over all the sets of the cache
-_CHUNK = 64  # inputs; that many of a column stay in the L1 cache
+_COLUMNS = 4 * REGISTER
+_HEIGHT = 3 if FEW_REGISTERS else 4  # rows of a tile; with few registers, its sums and operands fill them
+# An odd multiple spreads a column of a block over all the sets of the cache.
+LENGTH = (11 if FEW_REGISTERS else 5) * _COLUMNS
+_CHUNK = 64 if FEW_REGISTERS else 32  # inputs; that many of a column stay in the L1 cache
 _UNDIVIDED = 256  # inputs; up to here, chunks and their prefetches cost more than they save
-_SIDE_BY_SIDE = 0, 4, 8, 12
 
 
 def transposed_blocks(table: Array) -> Array:
@@ -42,111 +46,139 @@ def _down(sums: Any, index: int, factors: Any, values: Any) -> Any:
         fma(values, factors[0], sums[0][index]),
         fma(values, factors[1], sums[1][index]),
         fma(values, factors[2], sums[2][index]),
+        fma(values, factors[3], sums[3][index]),
     )
 
 
 @uncounted_inline
 def _more(sums: Any, factors: Any, block: Any, places: Any, at: int) -> Any:
-    """A tile's twelve sums, three factors and one load fill the registers. Another order would spill."""
-    a = _down(sums, 0, factors, load_four(block, places[0] + at))
-    b = _down(sums, 1, factors, load_four(block, places[1] + at))
-    c = _down(sums, 2, factors, load_four(block, places[2] + at))
-    d = _down(sums, 3, factors, load_four(block, places[3] + at))
-    return (a[0], b[0], c[0], d[0]), (a[1], b[1], c[1], d[1]), (a[2], b[2], c[2], d[2])
+    """One load at a time serves all rows. Another order would spill."""
+    a = _down(sums, 0, factors, load_register(block, places[0] + at))
+    b = _down(sums, 1, factors, load_register(block, places[1] + at))
+    c = _down(sums, 2, factors, load_register(block, places[2] + at))
+    d = _down(sums, 3, factors, load_register(block, places[3] + at))
+    return (
+        (a[0], b[0], c[0], d[0]),
+        (a[1], b[1], c[1], d[1]),
+        (a[2], b[2], c[2], d[2]),
+        (a[3], b[3], c[3], d[3]),
+    )
+
+
+@uncounted_inline
+def _four_places(count: int, pitch: int) -> Any:
+    """Where there are fewer, the last repeats and the compiler drops that work."""
+    return 0, min(1, count - 1) * pitch, min(2, count - 1) * pitch, (count - 1) * pitch
 
 
 @uncounted_inline
 def _tile_rows(matrix: Any, pitch: int, one: int, rows: int) -> Any:
-    """Three rows from `one` on. Where there are fewer, the last repeats and the compiler drops that work."""
-    first = shifted(matrix, one * pitch)
-    return first, shifted(first, min(1, rows - 1) * pitch), shifted(first, (rows - 1) * pitch)
+    first, (_, a, b, c) = shifted(matrix, one * pitch), _four_places(rows, pitch)
+    return first, shifted(first, a), shifted(first, b), shifted(first, c)
 
 
 @uncounted_inline
-def _share(vectors: int, rows: int) -> int:
-    return -(-vectors // -(-rows // 3))
+def _pace(rows: int, inputs: int) -> int:
+    """How many numbers to fetch in each turn of a tile's loop, so that the tiles fetch what they use up."""
+    return -(-_COLUMNS // -(-rows // _HEIGHT)) if inputs > _UNDIVIDED else 0
 
 
 @uncounted_inline
-def _fetch(block: Any, start: int, vectors: int) -> int:
-    for vector in range(vectors):
-        prefetch(block, start + vector * WIDTH)
-    return start + vectors * WIDTH
+def _fetch_before_loop(ahead: Any, count: int) -> Any:
+    """With AVX2 a tile fetches its share at once. With AVX-512 that stalls it, so it fetches in each turn."""
+    if not FEW_REGISTERS:
+        return ahead
+    for vector in range(-(-count // WIDTH)):
+        prefetch(ahead, vector * WIDTH)
+    return shifted(ahead, count)
+
+
+@uncounted_inline
+def _fetch_in_loop(ahead: Any, pace: int) -> Any:
+    if FEW_REGISTERS:
+        return ahead
+    prefetch(ahead, 0)
+    return shifted(ahead, pace)
 
 
 def _down_the_rows(tile: Any) -> Any:
     """The work of one tile, extended to all rows. Each tile's height is a constant to the compiler."""
 
     @uncounted_inline
-    def tiles(operands: Any, shape: Any, part: Any, block: Any, fetched: int, share: int) -> int:
-        """Each fetches a `share` of the block, from `fetched` on. Returns where that ended."""
-        whole, left = divmod(shape[0], 3)
+    def tiles(operands: Any, shape: Any, part: Any, ahead: Any, pace: int) -> Any:
+        """They fetch the block from `ahead` on. Returns where that ended."""
+        whole, left = divmod(shape[0], _HEIGHT)
         for index in range(whole):
-            fetched = _fetch(block, fetched, share)
-            tile(operands, shape, part, 3 * index, 3)
-        if left:
-            fetched = _fetch(block, fetched, share)
-        if left == 2:
-            tile(operands, shape, part, 3 * whole, 2)
+            ahead = tile(operands, shape, part, (_HEIGHT * index, _HEIGHT), ahead, pace)
+        if _HEIGHT > 3 and left == 3:
+            ahead = tile(operands, shape, part, (_HEIGHT * whole, 3), ahead, pace)
+        elif left == 2:
+            ahead = tile(operands, shape, part, (_HEIGHT * whole, 2), ahead, pace)
         elif left:
-            tile(operands, shape, part, 3 * whole, 1)
-        return fetched
+            ahead = tile(operands, shape, part, (_HEIGHT * whole, 1), ahead, pace)
+        return ahead
 
     return tiles
 
 
 @uncounted_inline
 def _no_sums() -> Any:
-    zeros = four_zeros(), four_zeros(), four_zeros(), four_zeros()
-    return zeros, zeros, zeros
+    zeros = zero_register(), zero_register(), zero_register(), zero_register()
+    return zeros, zeros, zeros, zeros
 
 
 @uncounted_inline
-def _load_sums(z: Any) -> Any:
-    return load_four(z, 0), load_four(z, 4), load_four(z, 8), load_four(z, 12)
+def _load_sums(z: Any, places: Any) -> Any:
+    a, b, c, d = places
+    return load_register(z, a), load_register(z, b), load_register(z, c), load_register(z, d)
 
 
 @uncounted_inline
-def _store_sums(z: Any, sums: Any) -> None:
-    store(z, 0, sums[0])
-    store(z, 4, sums[1])
-    store(z, 8, sums[2])
-    store(z, 12, sums[3])
+def _store_sums(z: Any, places: Any, sums: Any) -> None:
+    store(z, places[0], sums[0])
+    store(z, places[1], sums[1])
+    store(z, places[2], sums[2])
+    store(z, places[3], sums[3])
 
 
 @uncounted_inline
-def _project_tile(operands: Any, shape: Any, span: Any, one: int, rows: int) -> None:
-    (weights, block, z), (_, inputs, count), (first, last) = operands, shape, span
-    (u, v, w), (a, b, c) = _tile_rows(weights, inputs, one, rows), _tile_rows(z, count, one, rows)
-    sums = (_load_sums(a), _load_sums(b), _load_sums(c)) if first else _no_sums()
+def _project_tile(operands: Any, shape: Any, part: Any, tile: Any, ahead: Any, pace: int) -> Any:
+    (weights, block, z), (_, inputs, count), (first, last, places), (one, rows) = operands, shape, part, tile
+    (t, u, v, w), (a, b, c, d) = _tile_rows(weights, inputs, one, rows), _tile_rows(z, count, one, rows)
+    sums, ahead = _no_sums(), _fetch_before_loop(ahead, pace * (last - first))
+    if first:
+        sums = _load_sums(a, places), _load_sums(b, places), _load_sums(c, places), _load_sums(d, places)
     for j in range(first, last):
-        sums = _more(sums, (u[j], v[j], w[j]), block, _SIDE_BY_SIDE, j * LENGTH)
-    _store_sums(a, sums[0])
+        sums = _more(sums, (t[j], u[j], v[j], w[j]), block, places, j * LENGTH)
+        ahead = _fetch_in_loop(ahead, pace)
+    _store_sums(a, places, sums[0])
     if rows > 1:
-        _store_sums(b, sums[1])
+        _store_sums(b, places, sums[1])
     if rows > 2:
-        _store_sums(c, sums[2])
+        _store_sums(c, places, sums[2])
+    if rows > 3:
+        _store_sums(d, places, sums[3])
+    return ahead
 
 
 _project_tiles = _down_the_rows(_project_tile)
 
 
 @uncounted_inline
-def _project_span(operands: Any, shape: Any, span: Any, share: int) -> None:
-    """Each tile fetches a `share` of the inputs that follow the span."""
-    (weights, block, z), fetched = operands, span[1] * LENGTH
-    for column in range(shape[2] // WIDTH):
-        columns = weights, shifted(block, column * WIDTH), shifted(z, column * WIDTH)
-        fetched = _project_tiles(columns, shape, span, block, fetched, share)
-
-
-@uncounted_inline
 def project(weights: Any, block: Any, shape: Any, z: Any) -> None:
     """z (rows, count) = weights (rows, inputs) · block (inputs, count), through pointers."""
-    rows, inputs, _ = shape
-    chunk, share = (_CHUNK, _share(_CHUNK, rows)) if inputs > _UNDIVIDED else (inputs, 0)
+    rows, inputs, count = shape
+    pace = _pace(rows, inputs)
+    chunk = _CHUNK if pace else inputs
     for first in range(0, inputs, chunk):
-        _project_span((weights, block, z), shape, (first, min(first + chunk, inputs)), share)
+        last = min(first + chunk, inputs)
+        ahead = shifted(block, last * LENGTH)
+        for start in range(0, count, _COLUMNS):
+            # Where only half of a tile's columns are left, both halves work on those.
+            half = _COLUMNS // 2 if _COLUMNS == WIDTH or start + _COLUMNS <= count else 0
+            part = first, last, (0, REGISTER, half, half + REGISTER)
+            columns = weights, shifted(block, start), shifted(z, start)
+            ahead = _project_tiles(columns, shape, part, ahead, pace)
 
 
 @uncounted_inline
@@ -160,38 +192,44 @@ def _add_four(total: Any, sums: Any, wanted: int) -> None:
 
 
 @uncounted_inline
-def _pull_tile(operands: Any, shape: Any, wanted: int, one: int, rows: int) -> None:
-    (z, block, total), (_, inputs, count) = operands, shape
-    (u, v, w), (a, b, c) = _tile_rows(z, count, one, rows), _tile_rows(total, inputs, one, rows)
-    places = 0, min(1, wanted - 1) * LENGTH, min(2, wanted - 1) * LENGTH, (wanted - 1) * LENGTH
-    sums = _no_sums()
-    for four in range(count // WIDTH * 4):  # a multiple of four, so that unrolling leaves no remainder
-        at = 4 * four
-        sums = _more(sums, (load_four(u, at), load_four(v, at), load_four(w, at)), block, places, at)
+def _pull_tile(operands: Any, shape: Any, wanted: int, tile: Any, ahead: Any, pace: int) -> Any:
+    (z, block, total), (_, inputs, count), (one, rows) = operands, shape, tile
+    (t, u, v, w), (a, b, c, d) = _tile_rows(z, count, one, rows), _tile_rows(total, inputs, one, rows)
+    places, sums = _four_places(wanted, LENGTH), _no_sums()
+    turns = count // WIDTH * (WIDTH // REGISTER)  # a known multiple, so that unrolling leaves no remainder
+    ahead = _fetch_before_loop(ahead, pace * turns)
+    for turn in range(turns):
+        at = REGISTER * turn
+        factors = load_register(t, at), load_register(u, at), load_register(v, at), load_register(w, at)
+        sums = _more(sums, factors, block, places, at)
+        ahead = _fetch_in_loop(ahead, pace)
     _add_four(a, sums[0], wanted)
     if rows > 1:
         _add_four(b, sums[1], wanted)
     if rows > 2:
         _add_four(c, sums[2], wanted)
+    if rows > 3:
+        _add_four(d, sums[3], wanted)
+    return ahead
 
 
 _pull_tiles = _down_the_rows(_pull_tile)
 
 
 @uncounted_inline
-def _pull_inputs(operands: Any, shape: Any, first: int, wanted: int, share: int) -> None:
-    """For up to four inputs. Each tile fetches a `share` of four later ones."""
+def _pull_inputs(operands: Any, shape: Any, first: int, wanted: int, pace: int) -> None:
+    """For up to four inputs, while four later ones are fetched."""
     z, block, total = operands
     columns = z, shifted(block, first * LENGTH), shifted(total, first)
-    _pull_tiles(columns, shape, wanted, block, (first + 8) * LENGTH, share)
+    _pull_tiles(columns, shape, wanted, shifted(block, (first + 8) * LENGTH), pace)
 
 
 @uncounted_inline
 def pull(z: Any, block: Any, shape: Any, total: Any) -> None:
     """total (rows, inputs) += z (rows, count) · block (inputs, count)ᵀ, through pointers."""
     rows, inputs, _ = shape
-    share = _share(4 * LENGTH // WIDTH, rows) if inputs > _UNDIVIDED else 0
+    pace = _pace(rows, inputs)
     for four in range(inputs // 4):
-        _pull_inputs((z, block, total), shape, 4 * four, 4, share)
+        _pull_inputs((z, block, total), shape, 4 * four, 4, pace)
     if inputs % 4:
         _pull_inputs((z, block, total), shape, inputs - inputs % 4, inputs % 4, 0)

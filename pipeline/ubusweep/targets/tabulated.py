@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import model_validator
 
 from ubusweep.kernels.blas import dgemm_address
-from ubusweep.kernels.compiling import ONLY_AVX2
+from ubusweep.kernels.compiling import HAS_AVX2
 from ubusweep.kernels.moves import Moves
 from ubusweep.kernels.projections import Projected, fill_moved, fill_projected, scratch_bytes
 from ubusweep.kernels.thin import transposed_blocks
@@ -61,7 +61,7 @@ class ProjectedTarget(TabulatedTarget):
     @cached_property
     def gradient_function(self) -> Projected:
         field = self._projected
-        if ONLY_AVX2 and field.table.nbytes <= _MAX_COPIED:
+        if HAS_AVX2 and field.table.nbytes <= _MAX_COPIED:
             return field._replace(blocks=transposed_blocks(field.table))
         return field
 
