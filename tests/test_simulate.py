@@ -6,6 +6,7 @@ import pytest
 from in_memory import InMemory
 from models import dense_gaussian, model, python_target
 from ubusweep import simulate
+from ubusweep.kernels.program import SHARED
 from ubusweep.stability import stability_test
 from ubusweep.store.cells import Outcome
 
@@ -14,6 +15,7 @@ TARGETS = {
     "product": ({"kind": "product", "shift": 1}, 9),
     "python": (python_target(dense_gaussian), 6),
     "ridge": ({"kind": "ridge"}, 200),  # its table takes several blocks
+    "shared noise": (model(mode=0), 8201),
 }
 
 
@@ -51,7 +53,7 @@ def test_the_length_of_legs_changes_no_bit(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("target", "d"), [({"kind": "gaussian"}, 5), *list(TARGETS.values())[1:], ({"kind": "ridge"}, 9)]
+    ("target", "d"), [({"kind": "gaussian"}, 5), *list(TARGETS.values())[1:4], ({"kind": "ridge"}, 9)]
 )
 def test_a_cell_does_not_depend_on_the_seeds_beside_it(target, d):
     point = InMemory(target, d, 0.5, time=150, keep=10)
@@ -59,6 +61,20 @@ def test_a_cell_does_not_depend_on_the_seeds_beside_it(target, d):
     assert len(set(together.values())) == 8
     assert alone[5] == together[5]
     assert chunks.items() <= all_chunks.items()
+
+
+@pytest.mark.parametrize(
+    ("target", "d", "chains", "shared"),
+    [
+        (model(mode=0), 8201, 1, True),
+        (model(mode=0), 600, 8, True),
+        (model(mode=0), 8000, 1, False),  # two seeds in a tile
+        ({"kind": "gaussian"}, 8201, 1, False),
+    ],
+)
+def test_lanes_share_streams_only_within_a_seed(target, d, chains, shared):
+    simulation = InMemory(target, d, 0.5, chains=chains).simulation([0])
+    assert (simulation.ensemble.batch == SHARED) == shared
 
 
 @pytest.mark.parametrize("name", ["gaussian", "product"])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ubusweep.chains import start_chains
+from ubusweep.chains import SHARED_NOISE_FROM, start_chains
 from ubusweep.errors import WorkError
 from ubusweep.estimators.batch import Batch, batch_end
 from ubusweep.kernels.program import advance, period_steps
@@ -17,6 +17,7 @@ from ubusweep.store.cells import Outcome
 from ubusweep.study.cells import Tile
 from ubusweep.study.problem import Problem
 from ubusweep.targets import Target
+from ubusweep.targets.separable import SeparableTarget
 
 StateSink = Callable[[int, int, range, Array], None]
 """Takes a seed, the number of a chunk's first kept draw, its coordinates, and the chunk."""
@@ -28,6 +29,11 @@ _LEG_SECONDS = 0.2
 
 def tile_size(problem: Problem, target: Target) -> int:
     return max(1, target.seeds_per_tile // problem.chains)
+
+
+def shares_noise(target: Target, seeds: int) -> bool:
+    """Whether the lanes of a tile of that size take turns at their streams. Seeds never share one."""
+    return seeds == 1 and target.d >= SHARED_NOISE_FROM and not isinstance(target, SeparableTarget)
 
 
 def batch_capacity(problem: Problem, seeds: int) -> int:
@@ -61,8 +67,9 @@ class Simulation:
     def _enter(self, slab: int) -> None:
         self._slab, self.step, self._gathered, self.coordinates = slab, 0, 0, self._slabs[slab]
         streams = [self._tile.point.stream(seed) for seed in self._seeds]
+        shared = shares_noise(self._target, len(streams))
         self.ensemble = start_chains(
-            self._target, self.coupling, streams, self._problem.chains, self.coordinates
+            self._target, self.coupling, streams, self._problem.chains, self.coordinates, shared
         )
         self._draws = self.ensemble.new_draws(self._capacity)
         shape = 2, len(self.coupling.levels), self._problem.chains, self._chunk_draws, len(self.coordinates)

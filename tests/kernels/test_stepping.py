@@ -108,7 +108,9 @@ def test_ubu_and_its_references_follow_the_papers_equations(target, steps):
 
 
 @pytest.mark.parametrize("target", [Product(d=1301, shift=1), Ridge(d=530)], ids=repr)
-@pytest.mark.parametrize("levels", [(Level(UBU),), (Level(Scheme("obabo")),), Ladder(UBU, 2).levels])
+@pytest.mark.parametrize(
+    "levels", [(Level(UBU),), (Level(Scheme("obabo")),), *(Ladder(UBU, n).levels for n in (2, 4))]
+)
 def test_lanes_that_share_generators_follow_them_too(target, levels):
     check_path_by_path(levels, target, 7, shared=True)
 

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from in_memory import InMemory
-from models import dense_gaussian, python_target, shifted_product
+from models import dense_gaussian, model, python_target, shifted_product
 from oracles.product_density import product_bias
 from ubusweep import theory
 
@@ -98,6 +98,15 @@ def test_a_dense_gaussian_known_only_by_its_gradient(scheme):
     exact = theory.exact_bias(scheme, np.linspace(1, 10, 80), 0.5, 2, 0.1)
     for metric, result in InMemory(python_target(dense_gaussian), 80, 0.5, scheme).estimate().items():
         assert result["w2"] == pytest.approx(exact[metric] or np.nan, rel=0.03, nan_ok=True)
+
+
+@pytest.mark.parametrize(("scheme", "d", "chains"), [("ubu", 8201, 1), ("obabo", 523, 8), ("ee", 523, 8)])
+def test_a_gaussian_whose_lanes_share_their_streams(scheme, d, chains):
+    eigenvalues = np.linspace(1, 4, d)
+    target = model(L=4, grad=lambda x: eigenvalues * x, mode=0)
+    exact = theory.exact_bias(scheme, eigenvalues, 0.5, 2, 0.25)
+    for metric, result in InMemory(target, d, 0.5, scheme, chains=chains).estimate().items():
+        assert result["w2"] == pytest.approx(exact[metric], rel=0.01)
 
 
 @pytest.mark.parametrize(("scheme", "h"), [("ubu", 0.5), ("ee", 0.5), ("ubu", 0.02)])
