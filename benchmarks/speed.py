@@ -4,7 +4,7 @@ Usage: python benchmarks/speed.py [SECTION ...]
 """
 
 # ruff: noqa: E402
-from timing import best_time, figure, markdown, use_one_core
+from timing import best_time, best_times, figure, markdown, use_one_core
 
 use_one_core()
 
@@ -30,6 +30,7 @@ from ubusweep.kernels.compiling import processor
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import GRADIENT, advance, assemble
 from ubusweep.schemes import UBU
+from ubusweep.simulate import shares_noise
 from ubusweep.targets import Gaussian, Product, Python
 
 SCHEMES = "ubu", "bub", "baoab", "obabo", "aboba", "ee"
@@ -53,8 +54,12 @@ OWN_GRADIENTS = (
 )
 
 
+def _sample(target, chains, steps, scheme="ubu"):
+    return partial(ubusweep.sample, target, 0.25, steps, chains, scheme=scheme)
+
+
 def sample_seconds(target, chains, steps, scheme="ubu"):
-    return best_time(lambda: ubusweep.sample(target, 0.25, steps, chains, scheme=scheme)) / steps
+    return best_time(_sample(target, chains, steps, scheme)) / steps
 
 
 def sampling():
@@ -100,8 +105,8 @@ def _kick_and_drift(v, x, g):
         x[i] += 0.25 * v[i]
 
 
-def _gradient_seconds(grad, x, calls, steps, then=None):
-    """Of a step's gradients, on that many rows in each call, and perhaps of `then` on (v, x, gradient)."""
+def _gradient_loops(grad, x, calls, steps):
+    """Those steps' gradients, on that many rows in each call: alone, and each with a kick and a drift."""
     v = np.zeros_like(x)
     rows = [x[:count] for count in calls] * steps
     states = [(v[:count].ravel(), x[:count].ravel()) for count in calls] * steps
@@ -112,12 +117,12 @@ def _gradient_seconds(grad, x, calls, steps, then=None):
 
     def followed():
         for each, (velocities, positions) in zip(rows, states, strict=True):
-            then(velocities, positions, grad(each).ravel())
+            _kick_and_drift(velocities, positions, grad(each).ravel())
 
-    return best_time(followed if then else alone) / steps
+    return alone, followed
 
 
-def _beside_floor(sizes, step_seconds, levels):
+def _beside_floor(sizes, stepper, levels):
     """`levels` gives how many of them each of a step's calls takes."""
     rows = []
     for d, chains in sizes:
@@ -130,9 +135,10 @@ def _beside_floor(sizes, step_seconds, levels):
         }
         for name, grad in gradients.items():
             target = Python(d=d, factory=lambda d, grad=grad: SimpleNamespace(m=1, L=10, grad=grad, mode=0))
-            floor = _gradient_seconds(grad, x, calls, steps // 4) + step_seconds(built_in, chains, steps)
-            ours = step_seconds(target, chains, steps)
-            noiseless = _gradient_seconds(grad, x, calls, steps // 4, _kick_and_drift)
+            steppers = [stepper(each, chains, steps) for each in (target, built_in)]
+            seconds = best_times([*steppers, *_gradient_loops(grad, x, calls, steps // 4)], 5)
+            ours, gaussian, alone, noiseless = np.divide(seconds, [steps, steps, steps // 4, steps // 4])
+            floor = alone + gaussian
             times = (figure(seconds * 1e6) for seconds in (ours, floor, noiseless))
             rows.append([name, f"{d:,}", chains, *times, f"{ours / floor:.2f}"])
     return markdown(["Gradient", "d", "Chains", "ubusweep", "Floor", "No noise", "Ratio"], rows)
@@ -140,20 +146,21 @@ def _beside_floor(sizes, step_seconds, levels):
 
 def own_gradient():
     """`sample` with a NumPy gradient: µs a step, beside the gradient alone plus the Gaussian's step."""
-    return _beside_floor(OWN_GRADIENTS, sample_seconds, levels=[1])
+    return _beside_floor(OWN_GRADIENTS, _sample, levels=[1])
 
 
-def _coupled_seconds(target, chains, steps):
-    ensemble = start_chains(target, COUPLING, [bytes(16)], chains, range(target.d))
+def _coupled(target, seeds, steps):
+    streams = [bytes([seed]) * 16 for seed in range(seeds)]
+    ensemble = start_chains(target, COUPLING, streams, 1, range(target.d), shares_noise(target, seeds))
     program, no_draws = ensemble.assemble(advance(COUPLING, steps)), ensemble.new_draws(0)
-    return best_time(lambda: ensemble.run(program, no_draws)) / steps
+    return partial(ensemble.run, program, no_draws)
 
 
 def own_gradient_in_studies():
     """A study's bare steps with both references, without its draws and statistics, beside their floor."""
     code, levels, *_ = assemble(COUPLING, advance(COUPLING, 1)).instructions.T
     sizes = (1000, 8), (1001, 8), (7000, 2), (20_000, 1), (10**5, 1), (3 * 10**5, 1), (10**6, 1)
-    return _beside_floor(sizes, _coupled_seconds, levels[code == GRADIENT].tolist())
+    return _beside_floor(sizes, _coupled, levels[code == GRADIENT].tolist())
 
 
 @contextmanager

@@ -11,15 +11,27 @@ def use_one_core():
         os.environ.pop(name, None)
 
 
-def best_time(function, repeats=3):
-    """The least CPU time of some calls, after one that may compile. Brief ones go on for 50 ms."""
+def _cpu_seconds(function):
+    start = time.process_time()
     function()
-    times = []
-    while len(times) < repeats or sum(times) < 0.05:
-        start = time.process_time()
+    return time.process_time() - start
+
+
+def best_times(functions, repeats=3):
+    """The least CPU time of some calls of each, after one that may compile. Brief ones go on for 50 ms.
+
+    They take turns, so that a slow spell of the machine falls on all of them.
+    """
+    for function in functions:
         function()
-        times.append(time.process_time() - start)
-    return min(times)
+    rounds = []
+    while len(rounds) < repeats or sum(map(sum, rounds)) < 0.05:
+        rounds.append([_cpu_seconds(function) for function in functions])
+    return [min(times) for times in zip(*rounds, strict=True)]
+
+
+def best_time(function, repeats=3):
+    return best_times([function], repeats)[0]
 
 
 def figure(value):
