@@ -107,16 +107,16 @@ def _kick_and_drift(v, x, g):
 
 def _gradient_loops(grad, x, calls, steps):
     """Those steps' gradients, on that many rows in each call: alone, and each with a kick and a drift."""
-    v = np.zeros_like(x)
+    v, moved = np.zeros_like(x), x.copy()
     rows = [x[:count] for count in calls] * steps
-    states = [(v[:count].ravel(), x[:count].ravel()) for count in calls] * steps
+    states = [(moved[:count], v[:count].ravel(), moved[:count].ravel()) for count in calls] * steps
 
     def alone():
         for each in rows:
             grad(each)
 
     def followed():
-        for each, (velocities, positions) in zip(rows, states, strict=True):
+        for each, velocities, positions in states:
             _kick_and_drift(velocities, positions, grad(each).ravel())
 
     return alone, followed
@@ -151,7 +151,7 @@ def own_gradient():
 
 def _coupled(target, seeds, steps):
     streams = [bytes([seed]) * 16 for seed in range(seeds)]
-    ensemble = start_chains(target, COUPLING, streams, 1, range(target.d), shares_noise(target, seeds))
+    ensemble = start_chains(target, COUPLING, streams, 1, range(target.d), shares_noise(target))
     program, no_draws = ensemble.assemble(advance(COUPLING, steps)), ensemble.new_draws(0)
     return partial(ensemble.run, program, no_draws)
 

@@ -63,18 +63,15 @@ def test_a_cell_does_not_depend_on_the_seeds_beside_it(target, d):
     assert chunks.items() <= all_chunks.items()
 
 
-@pytest.mark.parametrize(
-    ("target", "d", "chains", "shared"),
-    [
-        (model(mode=0), 8201, 1, True),
-        (model(mode=0), 600, 8, True),
-        (model(mode=0), 8000, 1, False),  # two seeds in a tile
-        ({"kind": "gaussian"}, 8201, 1, False),
-    ],
-)
-def test_lanes_share_streams_only_within_a_seed(target, d, chains, shared):
-    simulation = InMemory(target, d, 0.5, chains=chains).simulation([0])
-    assert (simulation.ensemble.batch == SHARED) == shared
+@pytest.mark.parametrize(("d", "shared"), [(523, False), (8192, False), (8201, True)])
+def test_a_chain_does_not_depend_on_how_many_follow_it(d, shared):
+    ends = []
+    for chains in (1, 5):
+        simulation = InMemory(model(mode=0), d, 0.5, chains=chains, time=80, burn_in=20).simulation([0])
+        assert (simulation.ensemble.batch == SHARED) == shared
+        list(simulation.legs())
+        ends.append(simulation.ensemble.current()[:, :, 0, 0])
+    np.testing.assert_array_equal(*ends)
 
 
 @pytest.mark.parametrize("name", ["gaussian", "product"])

@@ -7,8 +7,6 @@ from ubusweep.kernels.stepping import Ensemble
 from ubusweep.targets import Target
 from ubusweep.targets.separable import SeparableTarget, of_copies
 
-SHARED_NOISE_FROM = 512  # d; a generator for each coordinate would crowd the state out of the caches
-
 
 def start_chains(
     target: Target,

@@ -12,7 +12,7 @@ import psutil
 import xarray as xr
 from pydantic import Field
 
-from ubusweep.chains import SHARED_NOISE_FROM, start_chains
+from ubusweep.chains import start_chains
 from ubusweep.errors import InputError, WorkError
 from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.program import Piece, Program, in_portions, observe
@@ -30,6 +30,7 @@ from ubusweep.theory.checks import require_positive
 from ubusweep.threads import one_blas_thread
 
 _SLAB_LANES = 2**14
+_SHARED_NOISE_FROM = 512  # d; a generator for each coordinate would crowd the state out of the caches
 _PORTION_SECONDS = 0.5  # the wait for Ctrl-C
 _JOINED_PERIODS = 16
 _UNBUFFERED = 8  # times as many periods in a separable portion as may draw; that takes about 0.1 s
@@ -107,7 +108,7 @@ def _fill(kept: Kept, target: Target, coupling: Coupling, stream: bytes) -> None
     for start in range(0, lanes, width):
         coordinates = range(start, min(start + width, lanes))
         ensemble = start_chains(
-            target, coupling, [stream], 1, coordinates, shared=target.d >= SHARED_NOISE_FROM
+            target, coupling, [stream], 1, coordinates, shared=target.d >= _SHARED_NOISE_FROM
         )
         taken = run_ahead(target, ensemble, kept) if isinstance(target, SeparableTarget) else 0
         done = int(drawn.searchsorted(taken, "right"))

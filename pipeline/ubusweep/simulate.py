@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ubusweep.chains import SHARED_NOISE_FROM, start_chains
+from ubusweep.chains import start_chains
 from ubusweep.errors import WorkError
 from ubusweep.estimators.batch import Batch, batch_end
 from ubusweep.kernels.program import advance, period_steps
@@ -31,9 +31,9 @@ def tile_size(problem: Problem, target: Target) -> int:
     return max(1, target.seeds_per_tile // problem.chains)
 
 
-def shares_noise(target: Target, seeds: int) -> bool:
-    """Whether the lanes of a tile of that size take turns at their streams. Seeds never share one."""
-    return seeds == 1 and target.d >= SHARED_NOISE_FROM and not isinstance(target, SeparableTarget)
+def shares_noise(target: Target) -> bool:
+    """Whether lanes take turns at their streams, to spare memory traffic. Seeds never share one."""
+    return target.seeds_per_tile == 1 and not isinstance(target, SeparableTarget)
 
 
 def batch_capacity(problem: Problem, seeds: int) -> int:
@@ -67,7 +67,7 @@ class Simulation:
     def _enter(self, slab: int) -> None:
         self._slab, self.step, self._gathered, self.coordinates = slab, 0, 0, self._slabs[slab]
         streams = [self._tile.point.stream(seed) for seed in self._seeds]
-        shared = shares_noise(self._target, len(streams))
+        shared = shares_noise(self._target)
         self.ensemble = start_chains(
             self._target, self.coupling, streams, self._problem.chains, self.coordinates, shared
         )

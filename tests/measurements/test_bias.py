@@ -100,12 +100,12 @@ def test_a_dense_gaussian_known_only_by_its_gradient(scheme):
         assert result["w2"] == pytest.approx(exact[metric] or np.nan, rel=0.03, nan_ok=True)
 
 
-@pytest.mark.parametrize(("scheme", "d", "chains"), [("ubu", 8201, 1), ("obabo", 523, 8), ("ee", 523, 8)])
-def test_a_gaussian_whose_lanes_share_their_streams(scheme, d, chains):
-    eigenvalues = np.linspace(1, 4, d)
+@pytest.mark.parametrize("scheme", ["ubu", "obabo"])
+def test_a_gaussian_whose_lanes_share_their_streams(scheme):
+    eigenvalues = np.linspace(1, 4, 8201)
     target = model(L=4, grad=lambda x: eigenvalues * x, mode=0)
     exact = theory.exact_bias(scheme, eigenvalues, 0.5, 2, 0.25)
-    for metric, result in InMemory(target, d, 0.5, scheme, chains=chains).estimate().items():
+    for metric, result in InMemory(target, len(eigenvalues), 0.5, scheme).estimate().items():
         assert result["w2"] == pytest.approx(exact[metric], rel=0.01)
 
 
