@@ -19,6 +19,7 @@ from ubusweep.sweep.clusters import settings
 from ubusweep.sweep.clusters.keys import new_key
 from ubusweep.sweep.clusters.machine import allow_many_connections, interface_addresses, usable_memory
 from ubusweep.sweep.clusters.node import keep_workers
+from ubusweep.sweep.clusters.sockets import isolate_failures
 from ubusweep.sweep.clusters.worker import Contact
 
 SCHEDULER, DRIVER, FIRST_WORKER = 0, 1, 2
@@ -94,6 +95,7 @@ def take_role() -> tuple[Client, int, int]:
         raise InputError(f"set {INTERFACE_VARIABLE} to a network interface by which other nodes reach {host}")
     tls = settings.tls(*world.bcast(new_key() if rank == SCHEDULER else None))
     dask.config.set(tls | settings.LONG_TASKS | settings.NO_HTTP_ROUTES)
+    isolate_failures()
     logging.getLogger("distributed").setLevel(logging.ERROR)
     if rank == DRIVER:
         _initialize(world, interfaces[rank])

@@ -15,6 +15,7 @@ from ubusweep.sweep.clusters import settings
 from ubusweep.sweep.clusters.keeper import Keeper, Roster
 from ubusweep.sweep.clusters.keys import new_key
 from ubusweep.sweep.clusters.machine import allow_many_connections
+from ubusweep.sweep.clusters.sockets import isolate_failures
 
 DASHBOARD_HOST = "127.0.0.1"
 
@@ -40,6 +41,7 @@ def scheduler_client(host: str, keeper: Keeper, dashboard: bool) -> Iterator[tup
     """Start a scheduler that demands a new key, and tell the jobs. Gives a client and any dashboard's URL."""
     folder = keeper.folder
     allow_many_connections()
+    isolate_failures()
     for path, text in zip((folder.certificate, folder.key), new_key(), strict=True):
         folder.write(path, text)
     with dask.config.set(folder.tls):

@@ -14,6 +14,7 @@ from distributed import Security, Status, Worker
 from distributed.comm import get_address_host_port
 
 from ubusweep.sweep.clusters import settings
+from ubusweep.sweep.clusters.sockets import isolate_failures
 
 
 @dataclass(frozen=True)
@@ -67,4 +68,5 @@ def work(contact: Contact, name: str, host: str, joined: Any) -> None:
 
     logging.getLogger("distributed").setLevel(logging.WARNING)
     dask.config.set(contact.tls | settings.LONG_TASKS | settings.NO_HTTP_ROUTES)
+    isolate_failures()
     asyncio.run(serve())
