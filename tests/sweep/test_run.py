@@ -11,6 +11,7 @@ from models import dense_gaussian, model, python_target
 from running import data, digests, study
 from ubusweep import InputError, WorkError
 from ubusweep.store.lock import locked
+from ubusweep.store.provenance import register_environment
 from ubusweep.sweep.driver import prepare_store, run_part
 
 
@@ -83,6 +84,25 @@ def test_plain_xarray_opens_every_group_without_a_warning(client, store):
     for description in store.rglob("zarr.json"):
         codecs = json.loads(description.read_text()).get("codecs", [{"name": "crc32c"}])
         assert codecs[-1]["name"] == "crc32c"
+
+
+@pytest.mark.parametrize("name", ["run #2", "why?", "two\nlines", "a\tb;c|d::e%20f"])
+def test_a_path_is_never_read_as_a_url(client, tmp_path, name):
+    plain, odd = tmp_path / "plain", tmp_path / name / "out.zarr"
+    for store in plain, odd:
+        ubusweep.run(study([4], keep="all"), str(store), client)
+        ubusweep.reduce_results(str(store), client, from_trajectories=True)
+    assert {path.name for path in tmp_path.iterdir()} == {"plain", name}
+    assert data(odd) == data(plain)
+    for group in "results", "trajectories/d4":
+        xr.testing.assert_equal(*(ubusweep.open(str(store))[group].dataset for store in (plain, odd)))
+
+
+def test_another_writers_partial_file_does_not_stop_provenance(tmp_path):
+    whole = tmp_path / "provenance" / str(register_environment(tmp_path, "generic")) / "zarr.json"
+    partial = whole.rename(whole.with_name("zarr.0123.partial"))
+    register_environment(tmp_path, "generic")
+    assert whole.read_bytes() == partial.read_bytes()
 
 
 def test_a_cell_that_never_ran_is_not_numbers(client, store):

@@ -29,7 +29,9 @@ def register_environment(store: Path, processor: str) -> int:
         **versions(),
     }
     number = zlib.crc32(json.dumps(environment).encode())
-    if not (store / "provenance" / str(number) / "zarr.json").exists():
+    folder = store / "provenance" / str(number)
+    if not (folder / "zarr.json").exists():
+        # `create_group` refuses a folder that holds another writer's partial file.
         with suppress(ContainsGroupError):
-            zarr.create_group(store / "provenance" / str(number), attributes=environment)
+            zarr.open_group(folder, mode="a", zarr_format=3, attributes={**environment})
     return number

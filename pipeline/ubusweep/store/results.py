@@ -34,7 +34,9 @@ def _stage_group(store: Store, name: str, dataset: xr.Dataset) -> Path:
     fresh = store.work_folder / _STAGING / name
     dataset = _text_as_objects(dataset)
     encoding = {key: CODECS | {"chunks": variable.shape} for key, variable in dataset.variables.items()}
-    dataset.to_zarr(fresh, zarr_format=3, consolidated=False, encoding=encoding, write_empty_chunks=True)
+    # xarray would pass a path on as text, which Zarr reads as a URL and cuts at a # or a ?.
+    folder: Any = zarr.storage.LocalStore(fresh)
+    dataset.to_zarr(folder, zarr_format=3, consolidated=False, encoding=encoding, write_empty_chunks=True)
     return fresh
 
 
