@@ -38,5 +38,4 @@ def test_runs_with_progress_bars_and_figures_and_no_warning(path, tmp_path):
     shown = [output.data for output in outputs if "data" in output]
     assert any(re.search("running.*100%", data["text/plain"]) for data in shown)
     assert any("image/png" in data for data in shown)
-    complaints = [output.text for output in outputs if output.get("name") == "stderr"]
-    assert [text for text in complaints if "ArviZ is undergoing" not in text] == []
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []

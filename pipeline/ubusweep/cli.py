@@ -33,7 +33,7 @@ SchedulerFile = Annotated[Path | None, Option(metavar="FILE", help="Run on a Das
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def _print_results(groups: "Groups", store: str, as_json: bool) -> None:
+def _print_results(groups: Groups, store: str, as_json: bool) -> None:
     from ubusweep.report import results, terminal
     from ubusweep.store.root import Store
 

@@ -94,12 +94,11 @@ def test_draws_keep_each_seed_and_chain_apart(bias):
     np.testing.assert_equal(chains.v.isel(chain=5).values, stored.v.sel(seed=2).isel(chain=1).values)
 
 
-@pytest.mark.filterwarnings("ignore::FutureWarning:arviz")
 def test_arviz_finds_the_targets_spread(bias):
     import arviz
 
     data = ubusweep.to_arviz(bias, scheme="ubu", d=16, h=0.25, coords=[0, 15])
-    summary = arviz.summary(data, var_names="x")
+    summary = arviz.summary(data, var_names="x", round_to="none")
     assert summary.index.tolist() == ["x[0]", "x[15]"]
     assert (abs(summary.sd - [1, 0.5]) < 4 * summary.mcse_sd).all()
 

@@ -159,7 +159,7 @@ def test_mode_is_a_minimum(target):
 
 def test_multinomial_mode_is_scikit_learns_fit():
     target = Multinomial(d=60, m=0.5)
-    model = LogisticRegression(C=2, fit_intercept=False, solver="newton-cg", tol=1e-12)
+    model = LogisticRegression(alpha=0.5, fit_intercept=False, solver="newton-cg", tol=1e-12)
     model.fit(target.predictors, target.dataset.labels)
     np.testing.assert_allclose(target.mode, model.coef_.ravel(), atol=1e-7)
 

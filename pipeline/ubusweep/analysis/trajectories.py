@@ -60,13 +60,10 @@ def to_arviz(
     d: int | None = None,
     h: float | None = None,
     coords: Any = slice(None),
-) -> Any:
-    """The `draws` of one point, in memory, as ArviZ's InferenceData. `coords` picks the coordinates."""
-    try:
-        import arviz
-    except ImportError:
-        raise InputError("to_arviz needs ArviZ: install ubusweep's 'arviz' extra") from None
-    return arviz.InferenceData(posterior=pick_coordinates(draws(source, scheme=scheme, d=d, h=h), coords))
+) -> xr.DataTree:
+    """The `draws` of one point, in memory, as the tree that ArviZ reads. `coords` picks the coordinates."""
+    posterior = pick_coordinates(draws(source, scheme=scheme, d=d, h=h), coords)
+    return xr.DataTree.from_dict({"posterior": posterior})
 
 
 def pick_coordinates(states: xr.Dataset, coords: Any) -> xr.Dataset:

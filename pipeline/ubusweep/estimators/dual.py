@@ -27,7 +27,7 @@ class System(NamedTuple):
     linear: Array
     """(seed, contrast): the linear terms' squared distance, as this seed's product with the others' mean"""
 
-    def restricted(self, features: NDArray[np.bool_]) -> "System":
+    def restricted(self, features: NDArray[np.bool_]) -> System:
         return System(self.shifts[..., features], self.grams[..., features, :][..., features], self.linear)
 
 

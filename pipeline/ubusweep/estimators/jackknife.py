@@ -23,10 +23,10 @@ class Estimate(NamedTuple):
         """The half-width of a two-sided interval, by Student's t."""
         return float(stdtrit(self.seeds - 1, (1 + confidence) / 2) * self.se)
 
-    def times(self, factor: float) -> "Estimate":
+    def times(self, factor: float) -> Estimate:
         return Estimate(self.value * factor, self.se * factor, self.seeds)
 
-    def root(self) -> "Estimate":
+    def root(self) -> Estimate:
         """The square root of something that cannot be negative."""
         value = math.sqrt(max(self.value, 0))
         return Estimate(value, self.se / (2 * value) if value else math.nan, self.seeds)

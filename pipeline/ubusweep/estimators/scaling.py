@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.special import stdtrit
 
 from ubusweep.metrics import Array
@@ -34,7 +35,7 @@ class Exponent(NamedTuple):
     note: str
 
 
-def _usable(data: Measured) -> Array:
+def _usable(data: Measured) -> NDArray[np.bool_]:
     return np.asarray((data.value > 0) & np.isfinite(data.value) & np.isfinite(data.se))
 
 
@@ -60,8 +61,9 @@ def fit_exponent(name: str, axis: Array, data: Measured) -> Exponent:
     slope = float(influence @ y)
 
     free = 1 - share - influence * x  # each point's part of the residual degrees of freedom
-    spare = len(x) - rows.max() - 2
-    misfit = max(0.0, weight @ ((y - slope * x) ** 2 - free * variance) / (weight @ free)) if spare else 0.0
+    spare = len(x) - int(rows.max()) - 2
+    excess = float(weight @ ((y - slope * x) ** 2 - free * variance))
+    misfit = max(0.0, excess / float(weight @ free)) if spare else 0.0
     parts = np.append(influence**2 * variance, misfit * (influence @ influence))
     freedoms = np.append(np.maximum(data.seeds[used] - 1, 1), max(spare, 1))
     margin = float(np.linalg.norm(influence * systematic))

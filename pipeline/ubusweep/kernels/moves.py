@@ -16,7 +16,7 @@ class Moves(NamedTuple):
     along: NDArray[np.intp]
     distance: Array
 
-    def part(self, start: int, stop: int) -> "Moves":
+    def part(self, start: int, stop: int) -> Moves:
         return Moves(self.along[start:stop], self.distance[start:stop])
 
 

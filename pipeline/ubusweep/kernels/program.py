@@ -55,7 +55,7 @@ class Program(NamedTuple):
     batch: int
     fleeting: bool
 
-    def unrolled(self) -> "Program":
+    def unrolled(self) -> Program:
         """As one segment, so that a period's last stage shares a pass with the next one's first."""
         order = np.concatenate([np.tile(np.arange(*span), repeats) for *span, repeats in self.segments])
         return self._replace(

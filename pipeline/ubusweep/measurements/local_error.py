@@ -41,7 +41,7 @@ _MAX_SYSTEMATIC = 0.05
 
 
 class _Trials(Gatherer):
-    def __init__(self, measurement: "LocalError", target: Target, seeds: Sequence[int], draws: int) -> None:
+    def __init__(self, measurement: LocalError, target: Target, seeds: Sequence[int], draws: int) -> None:
         problem, self._point, scheme = measurement.problem, measurement.point, Level(measurement.scheme)
         self._target, self._seeds, self._samples = target, seeds, draws * problem.chains
         # The second level starts from rest at the mode: the ξ of (10) for a chain that starts there.

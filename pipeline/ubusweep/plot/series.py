@@ -118,7 +118,8 @@ def best_resolved(selections: Sequence[Selection], quantity: str, axis: str) -> 
     total = sum(counts[1:], counts[0])  # the sum keeps the values that all have
     if not total.size:
         raise InputError(f"the stores have no value of {axis} in common")
-    return total.isel({axis: slice(None, None, -1 if axis == "d" else 1)}).idxmax().item()
+    best: Any = total.isel({axis: slice(None, None, -1 if axis == "d" else 1)}).idxmax()
+    return best.item()
 
 
 def one_metric(source: Source, metric: str, **ranges: Any) -> Selection:

@@ -49,7 +49,7 @@ class Checkpoint:
         try:
             with self.path.open("rb") as file, np.load(file) as saved:
                 return dict(saved)
-        except (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile):
+        except OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile:
             return None
 
     def save(self, arrays: Mapping[str, Any]) -> None:

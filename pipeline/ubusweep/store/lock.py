@@ -27,7 +27,7 @@ def locked(path: Path, shared: bool = False) -> Iterator[None]:
             raise StoreBusy(f"cannot write to {path}: {error.strerror}") from None
         try:
             fcntl.flock(file, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
-        except (BlockingIOError, PermissionError):
+        except BlockingIOError, PermissionError:
             raise StoreBusy(f"another run is using {path}") from None
         except OSError as error:
             raise StoreBusy(

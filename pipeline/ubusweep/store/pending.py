@@ -18,7 +18,7 @@ def write_pending(store: Store, cells: NDArray[np.bool_]) -> None:
 def read_pending(store: Store) -> NDArray[np.bool_]:
     try:
         return np.asarray(np.load(store.work_folder / _NAME))
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         raise InputError(f"{store.path} is not ready for a job array: run `ubusweep prepare` first") from None
 
 

@@ -52,7 +52,7 @@ class Store:
             attributes = json.loads((folder / "zarr.json").read_bytes())["attributes"]
         except PermissionError:
             raise InputError(f"{path} cannot be read: permission denied") from None
-        except (OSError, ValueError, KeyError, TypeError):
+        except OSError, ValueError, KeyError, TypeError:
             attributes = {}
         check_format(attributes, path)
         problems = {int(d): Problem(**problem) for d, problem in attributes["problems"].items()}

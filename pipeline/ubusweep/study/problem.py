@@ -82,7 +82,7 @@ class Problem:
     def L(self) -> float:
         return self.constants["L"][0]
 
-    def has_gradient_of(self, other: "Problem") -> bool:
+    def has_gradient_of(self, other: Problem) -> bool:
         """The mode is only found to about six digits, so values near it are compared more loosely."""
         return all(
             math.isclose(mine, theirs, rel_tol=1e-4 if place == "mode" else 1e-10)

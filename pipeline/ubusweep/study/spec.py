@@ -31,7 +31,7 @@ def _as_list(value: Any) -> Any:
     if isinstance(value, Mapping):
         span = Span(**value)
         return np.geomspace(span.first, span.last, span.count).tolist()
-    return np.atleast_1d(value).tolist() if np.isscalar(value) or isinstance(value, np.ndarray) else value
+    return np.array(value, ndmin=1).tolist() if np.isscalar(value) or isinstance(value, np.ndarray) else value
 
 
 def _distinct(values: Iterable[Any]) -> tuple[Any, ...]:

@@ -33,7 +33,7 @@ def _resumed(start: Callable[[], Simulation], checkpoint: Checkpoint) -> Simulat
     if (saved := checkpoint.load()) is not None:
         try:
             simulation.restore(saved)
-        except (KeyError, ValueError):  # another version's
+        except KeyError, ValueError:  # another version's
             return start()
     return simulation
 
@@ -80,7 +80,7 @@ class Job:
                         self._run_tile(tile, environment, abandoned)
                 except WorkError:
                     raise
-                except (Exception, SystemExit):
+                except Exception, SystemExit:
                     if not abandoned():  # a forced stop can come out of Numba as another error
                         self.record_failure(tile, traceback.format_exc())
 

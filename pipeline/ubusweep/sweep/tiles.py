@@ -25,7 +25,7 @@ class Task(NamedTuple):
     suspect: bool = False
     """Whether workers died while they had it. It is then one tile."""
 
-    def suspects(self, tiles: Iterable[Tile]) -> list["Task"]:
+    def suspects(self, tiles: Iterable[Tile]) -> list[Task]:
         """A task for each of those tiles of this one."""
         return [Task([tile], self.weight / len(self.tiles), suspect=True) for tile in tiles]
 

@@ -21,7 +21,7 @@ def read_constants(model: Any) -> dict[str, Constant]:
             continue
         try:
             number = float(value)  # type: ignore[arg-type]
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             number = math.nan
         if not math.isfinite(number) or (name != "m" and number < 0) or (name == "L" and number == 0):
             kind = "a number" if name == "m" else "a positive number"
@@ -37,7 +37,7 @@ def read_mode(model: Any, d: int) -> Array | None:
         return None
     try:
         return np.asarray_chkfinite(np.broadcast_to(np.asarray(model.mode, float), d)).copy()
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"[target] the model's mode must be {d} finite numbers") from None
 
 

@@ -50,7 +50,7 @@ def require_curvatures(m: float, L: float) -> None:
 def finite_array(name: str, values: ArrayLike) -> Array:
     try:
         array = np.asarray(values, dtype=np.float64)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be an array of numbers") from None
     if array.size and not (np.isfinite(array.min()) and np.isfinite(array.max())):
         raise InputError(f"{name} must be finite")

@@ -151,7 +151,7 @@ def distance_after(
 def _starting_point(start: tuple[ArrayLike, ArrayLike], d: int) -> tuple[Array, Array]:
     try:
         v0, x0 = (np.broadcast_to(finite_array("start", part), d) for part in start)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"start must be a pair (v0, x0), each a finite number or {d} of them") from None
     return v0, x0
 

@@ -38,7 +38,7 @@ class Dynamics:
     c: Decimal
 
     @classmethod
-    def checked(cls, scheme: str, h: float, gamma: float, c: float) -> "Dynamics":
+    def checked(cls, scheme: str, h: float, gamma: float, c: float) -> Dynamics:
         require_positive(h=h, gamma=gamma, c=c)
         return cls(parse_scheme(scheme), exactly(h), exactly(gamma), exactly(c))
 

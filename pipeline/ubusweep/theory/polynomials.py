@@ -38,17 +38,17 @@ class Polynomial:
         while len(self.coefficients) > 1 and not self.coefficients[-1]:
             self.coefficients.pop()
 
-    def __add__(self, other: "Polynomial | Decimal | int") -> "Polynomial":
+    def __add__(self, other: Polynomial | Decimal | int) -> Polynomial:
         pairs = zip_longest(self.coefficients, _coefficients(other), fillvalue=0)
         return Polynomial(left + right for left, right in pairs)
 
-    def __mul__(self, other: "Polynomial | Decimal | int") -> "Polynomial":
+    def __mul__(self, other: Polynomial | Decimal | int) -> Polynomial:
         return Polynomial(np.convolve(np.array(self.coefficients), np.array(_coefficients(other))))
 
-    def __sub__(self, other: "Polynomial | Decimal | int") -> "Polynomial":
+    def __sub__(self, other: Polynomial | Decimal | int) -> Polynomial:
         return self + other * -1
 
-    def __rsub__(self, other: Decimal | int) -> "Polynomial":
+    def __rsub__(self, other: Decimal | int) -> Polynomial:
         return self * -1 + other
 
     __radd__ = __add__

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Allocation:
-    client: "Client"
+    client: Client
     workers: int
     memory_per_worker: int
 

@@ -24,7 +24,7 @@ class Placement:
     cluster: Path | None = None
     scheduler_file: Path | None = None
     mpi: bool = False
-    client: "Client | None" = None
+    client: Client | None = None
     dashboard: bool = False
     profile: Profile | None = field(default=None, init=False, repr=False)
     """What the file `cluster` says."""
@@ -88,7 +88,7 @@ def _check_workers(workers: object) -> None:
         raise InputError(f"workers must be a whole number of at least 1, not {workers!r}")
 
 
-def _check_client(client: "Client") -> None:
+def _check_client(client: Client) -> None:
     if not hasattr(client, "submit") or not hasattr(client, "nthreads"):
         raise InputError(f"client must be a distributed.Client, not a {type(client).__name__}")
     if client.asynchronous:

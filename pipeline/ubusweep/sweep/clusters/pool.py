@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 
 class Pool(Protocol):
     @property
-    def client(self) -> "Client":
+    def client(self) -> Client:
         """On local cores, the first use waits until the workers, which start meanwhile, have joined."""
 
     @property
@@ -25,6 +25,6 @@ class Pool(Protocol):
         """Raise `WorkError` if waiting for tasks has become pointless. Cheap enough to call often."""
 
 
-def require_scheduler(client: "Client") -> None:
+def require_scheduler(client: Client) -> None:
     if client.status != "running":
         raise WorkError("the connection to the Dask scheduler was lost")

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 class RunningPool:
     dashboard = None
 
-    def __init__(self, client: "Client", tasks: int, patience: float = math.inf) -> None:
+    def __init__(self, client: Client, tasks: int, patience: float = math.inf) -> None:
         """It may have no workers for `patience` seconds: by default for ever, as its jobs may be queued."""
         self.client, self._tasks, self._patience = client, tasks, patience
         self._empty_since: float | None = None
@@ -53,11 +53,11 @@ def scheduler_address(path: Path) -> str:
         return str(json.loads(path.read_bytes())["address"])
     except OSError as error:
         raise InputError(f"cannot read the scheduler file {path}: {error.strerror}") from None
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise InputError(f"{path} is not a Dask scheduler file: it holds no address") from None
 
 
-def open_client(cleanup: ExitStack, scheduler_file: Path) -> "Client":
+def open_client(cleanup: ExitStack, scheduler_file: Path) -> Client:
     from distributed import Client
 
     address = scheduler_address(scheduler_file)

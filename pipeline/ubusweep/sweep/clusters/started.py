@@ -15,13 +15,13 @@ if TYPE_CHECKING:
 
 
 class StartedPool:
-    def __init__(self, client: "Client", dashboard: str | None, keeper: Keeper, wait: bool) -> None:
+    def __init__(self, client: Client, dashboard: str | None, keeper: Keeper, wait: bool) -> None:
         self._client, self._keeper, self._waiting = client, keeper, wait
         self.slots = sum(seat.workers for seat in keeper.seats)
         self.dashboard = dashboard
 
     @property
-    def client(self) -> "Client":
+    def client(self) -> Client:
         # Otherwise Dask would hand every early task to the first worker to join.
         while self._waiting and self._keeper.roster.connected().total() < self.slots:
             self.check()
