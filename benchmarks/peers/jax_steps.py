@@ -1,7 +1,8 @@
 """Each scheme as a skilled JAX user writes it.
 
 The state is float64 and the noise float32, and flows that meet between two kicks are merged. The time is
-the best over JAX's generators and, for small states, over making all the noise before the loop.
+the best over JAX's generators and, for small states, over making all the noise before the loop. With
+matrix products it is also the best over XLA's ways to fuse them, none of which always wins.
 """
 
 import math
@@ -14,6 +15,10 @@ from timing import best_time
 
 jax.config.update("jax_enable_x64", True)
 GAMMA = 2.0
+FUSIONS = [
+    {"xla_cpu_experimental_ynn_fusion_type": ",".join(f"LIBRARY_FUSION_TYPE_{kind}" for kind in kinds)}
+    for kinds in (["INDIVIDUAL_DOT"], ["DOT"], ["DOT", "ELTWISE", "REDUCE"])
+]
 
 
 def gradient(target):
@@ -107,7 +112,8 @@ def step_seconds(target, scheme, chains, steps, h=0.25):
 
     ways = [with_noise_in_the_loop] + [with_noise_made_first] * (start.size <= 1024)
     times = []
-    for run in map(jax.jit, ways):
+    options = [None] + FUSIONS * (target.kind not in ("gaussian", "product"))
+    for run in (jax.jit(way, compiler_options=each) for way in ways for each in options):
         for generator in ("threefry2x32", "rbg"):
             key = jax.random.key(0, impl=generator)
             times.append(
