@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from ubusweep.kernels.elementary import exp, fill_tanh, sin, tanh
+from ubusweep.kernels.elementary import exp, fill_tanh, principal_angle, principal_sin, tanh
 from ubusweep.kernels.lanes import WIDTH, load, row, store
 
 EPS = np.finfo(float).eps
@@ -15,7 +15,7 @@ EPS = np.finfo(float).eps
 def on_numbers(y):
     out = np.empty((3, len(y)))
     for i in range(len(y)):
-        out[0, i], out[1, i], out[2, i] = exp(y[i]), tanh(y[i]), sin(y[i])
+        out[0, i], out[1, i], out[2, i] = exp(y[i]), tanh(y[i]), principal_sin(principal_angle(y[i]))
     return out
 
 
@@ -26,7 +26,7 @@ def on_lanes(y):
         lanes = load(row(y, 0), start)
         store(row(out, 0), start, exp(lanes))
         store(row(out, 1), start, tanh(lanes))
-        store(row(out, 2), start, sin(lanes))
+        store(row(out, 2), start, principal_sin(principal_angle(lanes)))
     return out
 
 

@@ -18,7 +18,17 @@ _BIASED_ROUNDER = _ROUNDER + 1023  # with the exponent bias
 _LOG2_E = 1 / math.log(2)
 _LOG2_E_REMAINDER = 2.0355273740931033e-17
 _PI_REMAINDER = 1.2246467991473532e-16
-_SINE_SERIES = tuple((-1) ** k / math.factorial(2 * k + 1) for k in range(10, 0, -1))
+# It interpolates (sin r - r)/r³ at eight Chebyshev nodes in r², and gives sin r within 4e-17 up to π/2.
+_SINE_POLYNOMIAL = (
+    2.7314447669863995e-15,
+    -7.643970296798572e-13,
+    1.6058977312464087e-10,
+    -2.5052107616996182e-08,
+    2.7557319219163234e-06,
+    -0.00019841269841254974,
+    0.008333333333333316,
+    -0.16666666666666666,
+)
 
 
 @inline
@@ -109,14 +119,19 @@ def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: fl
 
 
 @inline
-def sin(y: Any) -> Any:
-    """sin(y) for |y| below 1e15, by the series about the nearest multiple of π."""
+def principal_angle(y: Any) -> Any:
+    """The angle within ±π/2 that has the same sine, for |y| below 1e14."""
     shifted = fma(y, 1 / math.pi, _ROUNDER)
     k = shifted - _ROUNDER
     r = fma(k, -_PI_REMAINDER, fma(k, -math.pi, y))
+    return reinterpret(reinterpret(r, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
+
+
+@inline
+def principal_sin(r: Any) -> Any:
+    """sin(r) for a `principal_angle`."""
     q = r * r
-    series = fma(q, _SINE_SERIES[0], _SINE_SERIES[1])
-    for term in range(2, len(_SINE_SERIES)):
-        series = fma(series, q, _SINE_SERIES[term])
-    sign = reinterpret(shifted, np.int64) << 63
-    return reinterpret(reinterpret(fma(series, q * r, r), np.int64) ^ sign, np.float64)
+    total = fma(q, _SINE_POLYNOMIAL[0], _SINE_POLYNOMIAL[1])
+    for term in range(2, len(_SINE_POLYNOMIAL)):
+        total = fma(total, q, _SINE_POLYNOMIAL[term])
+    return fma(total, q * r, r)

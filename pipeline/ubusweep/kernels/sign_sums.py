@@ -14,13 +14,14 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ubusweep.kernels.compiling import inline, kernel
-from ubusweep.kernels.elementary import sin
-from ubusweep.kernels.lanes import WIDTH, Lanes, aligned_empty, load, row, store
+from ubusweep.kernels.elementary import principal_angle, principal_sin
+from ubusweep.kernels.lanes import WIDTH, Lanes, aligned_empty, load, row, shifted, store
 from ubusweep.metrics import Array
 
 BITS = 8
-_TERMS_PER_BATCH = 64
+_TERMS_PER_BATCH = 256
 _CHAINS = WIDTH // 2
+_TABLE = _CHAINS << BITS
 
 
 def _half_address(builder: Any, pointer: Any, entry: Any) -> Any:
@@ -86,28 +87,63 @@ def _collect(bins: Any, coordinates: Any) -> None:
 
 
 @inline
+def _add_entries(signs: Any, pitch: int, tables: Any, z: Any, pairs: int, width: int) -> None:
+    for pair in range(pairs):
+        a, total = shifted(signs, 2 * pair * pitch), load(z, pair * WIDTH)
+        for byte in range(width):
+            total = total + _load_entries(shifted(tables, byte * _TABLE), a[byte], a[pitch + byte])
+        store(z, pair * WIDTH, total)
+
+
+@inline
+def _add_to_bins(signs: Any, pitch: int, bins: Any, z: Any, pairs: int, width: int) -> None:
+    for pair in range(pairs):
+        a, sines = shifted(signs, 2 * pair * pitch), load(z, pair * WIDTH)
+        for byte in range(width):
+            _add_to_entries(shifted(bins, byte * _TABLE), a[byte], a[pitch + byte], sines)
+
+
+def _across_bytes(work: Any) -> Any:
+    """That work on up to four bytes at a time. Their number is a constant to the compiler."""
+
+    @inline
+    def passes(signs: Any, tables: Array, z: Any, pairs: int) -> None:
+        pitch = len(tables)
+        for first in range(0, pitch, 4):
+            some, table, left = shifted(signs, first), row(tables, first), pitch - first
+            if left >= 4:
+                work(some, pitch, table, z, pairs, 4)
+            elif left == 3:
+                work(some, pitch, table, z, pairs, 3)
+            elif left == 2:
+                work(some, pitch, table, z, pairs, 2)
+            else:
+                work(some, pitch, table, z, pairs, 1)
+
+    return passes
+
+
+_add_all_entries, _add_to_all_bins = _across_bytes(_add_entries), _across_bytes(_add_to_bins)
+
+
+@inline
 def _bin_sines(signs: NDArray[np.uint8], phases: Array, tables: Array, bins: Array, space: Array) -> None:
-    """Three short loops overlap their work better than one long one."""
+    """Several short loops overlap their work better than one long one."""
     z = row(space, 0)
     for first in range(0, len(phases), _TERMS_PER_BATCH):
         count = min(_TERMS_PER_BATCH, len(phases) - first)
+        pairs = (count + 1) // 2
         for n in range(count):
             for chain in range(_CHAINS):
                 z[n * _CHAINS + chain] = phases[first + n]
-        for n in range(0, count, 2):
-            a, b, total = row(signs, first + n), row(signs, first + n + 1), load(z, n * _CHAINS)
-            for byte in range(len(tables)):
-                total = total + _load_entries(row(tables, byte), a[byte], b[byte])
-            store(z, n * _CHAINS, total)
-        for n in range(0, count, 2):
-            store(z, n * _CHAINS, sin(load(z, n * _CHAINS)))
-        for n in range(count, count + count % 2):  # an odd term has no partner
-            for chain in range(_CHAINS):
-                z[n * _CHAINS + chain] = 0.0
-        for n in range(0, count, 2):
-            a, b, sines = row(signs, first + n), row(signs, first + n + 1), load(z, n * _CHAINS)
-            for byte in range(len(bins)):
-                _add_to_entries(row(bins, byte), a[byte], b[byte], sines)
+        _add_all_entries(row(signs, first), tables, z, pairs)
+        for pair in range(pairs):
+            store(z, pair * WIDTH, principal_angle(load(z, pair * WIDTH)))
+        for pair in range(pairs):
+            store(z, pair * WIDTH, principal_sin(load(z, pair * WIDTH)))
+        for lane in range(count * _CHAINS, pairs * WIDTH):  # an odd term has no partner
+            z[lane] = 0.0
+        _add_to_all_bins(row(signs, first), bins, z, pairs)
 
 
 @kernel
@@ -117,7 +153,7 @@ def rough_gradient(x: Array, signs: NDArray[np.uint8], phases: Array, amplitude:
     `signs` has an even number of rows, at least one for each phase: w packed from the lowest bit, 1 for +1.
     """
     d, groups = x.shape[1], signs.shape[1]
-    tables, bins = aligned_empty(groups, _CHAINS << BITS), aligned_empty(groups, _CHAINS << BITS)
+    tables, bins = aligned_empty(groups, _TABLE), aligned_empty(groups, _TABLE)
     coordinates, space = aligned_empty(groups, BITS * _CHAINS), aligned_empty(1, _TERMS_PER_BATCH * _CHAINS)
     by_chain = coordinates.reshape(groups * BITS, _CHAINS)
     gradient = np.empty_like(x)
