@@ -1,6 +1,9 @@
 import json
 import warnings
+from annotationlib import Format, get_annotations
+from dataclasses import dataclass
 from types import SimpleNamespace
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pytest
@@ -96,6 +99,27 @@ def test_a_path_is_never_read_as_a_url(client, tmp_path, name):
     assert data(odd) == data(plain)
     for group in "results", "trajectories/d4":
         xr.testing.assert_equal(*(ubusweep.open(str(store))[group].dataset for store in (plain, odd)))
+
+
+def test_a_model_may_be_annotated_with_names_that_are_never_imported(client, store):
+    if TYPE_CHECKING:
+        from numpy.typing import NDArray
+
+    @dataclass
+    class Model:
+        scale: NDArray
+        m: float = 2
+        L: float = 2
+
+        def grad(self, x: NDArray) -> NDArray:
+            return self.scale * x
+
+    def build(d: NDArray):
+        return Model(np.full(d, 2.0))
+
+    tree = ubusweep.run(study([4], [0.5], target={"kind": "python", "factory": build}), store, client)
+    assert (tree["results"].n_seeds == 4).all()
+    assert get_annotations(build, format=Format.STRING) == {"d": "NDArray"}
 
 
 def test_another_writers_partial_file_does_not_stop_provenance(tmp_path):

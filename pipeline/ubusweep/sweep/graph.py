@@ -14,6 +14,7 @@ from ubusweep.store.checkpoints import Starts
 from ubusweep.study.cells import Point, Tile
 from ubusweep.sweep.clusters import Pool
 from ubusweep.sweep.job import Job
+from ubusweep.sweep.packing import packed
 from ubusweep.sweep.progress import progress_bar
 from ubusweep.sweep.tiles import Task, in_tasks, reduction_tasks
 
@@ -73,11 +74,15 @@ def _fetched(future: Any) -> Any:
     return future.result(_FETCH_SECONDS)
 
 
-def on_worker(pool: Pool, function: Callable[..., Any], *arguments: Any) -> Any:
+def _call_packed(function: bytes) -> Any:
+    return cloudpickle.loads(function)()
+
+
+def on_worker(pool: Pool, function: Callable[[], Any]) -> Any:
     """The result of one call."""
     from distributed import KilledWorker
 
-    future = pool.client.submit(function, *arguments, pure=False)
+    future = pool.client.submit(_call_packed, packed(function), pure=False)
     while True:
         pool.check()
         try:
@@ -94,7 +99,7 @@ class Graph:
     def __init__(self, pool: Pool, job: Job, progress: bool) -> None:
         self._pool, self._job, self._progress = pool, job, progress
         # Unlike scattered data, this is made again if the workers that hold it die.
-        self._shipped = pool.client.submit(cloudpickle.loads, cloudpickle.dumps(job), pure=False)
+        self._shipped = pool.client.submit(cloudpickle.loads, packed(job), pure=False)
 
     def _submit(self, function: Callable[..., Any], argument: Any, *inputs: Any) -> Any:
         return self._pool.client.submit(_Opaque(function, argument), self._shipped, *inputs, pure=False)
