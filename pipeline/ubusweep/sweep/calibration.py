@@ -43,9 +43,10 @@ def _seconds_to(simulation: Simulation, step: int) -> float:
 
 def _rate(seconds: Callable[[int], float], one: float, count: int, most: int) -> float:
     """The cost of each unit after the first, which takes `one`, from `count` units or enough to be timed."""
-    while (taken := seconds(count) - one) < _TIMED_SECONDS and count < most:
+    # Each count is timed twice, since its first run may compile or assemble for longer than it steps.
+    while (taken := min(seconds(count), seconds(count)) - one) < _TIMED_SECONDS and count < most:
         count = min(4 * count, most)
-    return max(0, min(taken, seconds(count) - one)) / (count - 1)  # the first may have compiled
+    return max(0, taken) / (count - 1)
 
 
 def calibrate(problem: Problem, target: Target, point: Point) -> Rates:
