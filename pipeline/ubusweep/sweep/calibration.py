@@ -91,7 +91,7 @@ def sample_dimensions(dimensions: Sequence[int]) -> list[int]:
     if len(dimensions) <= _MOST_DIMENSIONS:
         return list(dimensions)
     aims = np.geomspace(dimensions[0], dimensions[-1], _MOST_DIMENSIONS)
-    return sorted({min(dimensions, key=lambda d: abs(np.log(d / aim))) for aim in aims})
+    return sorted({dimensions[int(np.abs(np.log(np.divide(dimensions, aim))).argmin())] for aim in aims})
 
 
 def interpolate(measured: dict[int, Any], d: int) -> Any:
