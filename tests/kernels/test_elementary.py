@@ -69,8 +69,9 @@ def test_a_filled_tanh_has_the_plain_ones_bits_and_stops_at_its_count(count):
 
 
 def test_sin_is_within_a_few_roundings_even_near_its_zeros():
-    y = np.concatenate([spread(1e9), np.pi / 2 * np.arange(-800, 800)])
-    np.testing.assert_allclose(on_lanes(y)[2], exact(mpmath.sin, y), rtol=4 * EPS, atol=1e-28)
+    quarter_turns = np.arange(-800, 800) / 2
+    y = np.concatenate([spread(1e15), quarter_turns, quarter_turns + 1e-13])
+    np.testing.assert_allclose(on_lanes(y)[2], exact(mpmath.sinpi, y), rtol=4 * EPS, atol=0)
 
 
 @given(st.lists(st.floats(-1e6, 1e6), min_size=WIDTH, max_size=WIDTH))

@@ -12,7 +12,7 @@ from ubusweep.kernels.program import BURST, PAIR, SHARED, advance, assemble, obs
 from ubusweep.kernels.stages import plan_period
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.schemes import UBU, Level, Scheme
-from ubusweep.targets import Gaussian, Multinomial, Network, Product, Ridge
+from ubusweep.targets import Gaussian, Multinomial, Network, Product, Ridge, Rough
 
 GAMMA, C = 1.7, 0.3
 SCHEMES = ["ubu", "bub", "baoab", "obabo", "aboba", "ee", "ub", "bu", "bubub", "abo", "oabaoab"]
@@ -192,10 +192,10 @@ def test_the_usual_schemes_take_one_gradient_a_step():
 
 
 @pytest.mark.parametrize(
-    "target", [Ridge(d=67), Ridge(d=310), Network(d=21, width=3), Multinomial(d=30)], ids=str
+    "target", [Ridge(d=67), Ridge(d=310), Network(d=21, width=3), Multinomial(d=30), Rough(d=13)], ids=str
 )
 @pytest.mark.parametrize("scheme", ["ubu", "obabo"])
-def test_compiled_products_see_each_level_and_chain(target, scheme):
+def test_compiled_gradients_see_each_level_and_chain(target, scheme):
     coupling, states = Coupling(Ladder(Scheme(scheme), 4).levels, 0.3, GAMMA, C), []
     for gradient in (target.gradient_function, target.grad):
         ensemble = Ensemble(coupling, gradient, [bytes(16)], 9, range(target.d))

@@ -42,7 +42,9 @@ def normal(*shape):
         (Multinomial(d=620), 56),
         (Rough(d=1), 1),
         (Rough(d=9), 11),
+        (Rough(d=24), 8),  # one full pass
         (Rough(d=32), 24),
+        (Rough(d=67), 3),  # a middle pass, and several batches of terms
     ],
     ids=name,
 )

@@ -17,17 +17,16 @@ _ROUNDER = 1.5 * 2.0**52
 _BIASED_ROUNDER = _ROUNDER + 1023  # with the exponent bias
 _LOG2_E = 1 / math.log(2)
 _LOG2_E_REMAINDER = 2.0355273740931033e-17
-_PI_REMAINDER = 1.2246467991473532e-16
-# It interpolates (sin r - r)/r³ at eight Chebyshev nodes in r², and gives sin r within 4e-17 up to π/2.
+# It interpolates sin(πr)/r at eight Chebyshev nodes in r², and is within 3e-16 of it, relatively, up to 1/2.
 _SINE_POLYNOMIAL = (
-    2.7314447669863995e-15,
-    -7.643970296798572e-13,
-    1.6058977312464087e-10,
-    -2.5052107616996182e-08,
-    2.7557319219163234e-06,
-    -0.00019841269841254974,
-    0.008333333333333316,
-    -0.16666666666666666,
+    -2.113362735205297e-05,
+    0.0004659870158043378,
+    -0.0073703643265304155,
+    0.08214587881631043,
+    -0.599264528825224,
+    2.5501640398618677,
+    -5.1677127800497855,
+    3.1415926535897927,
 )
 
 
@@ -120,18 +119,17 @@ def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: fl
 
 @inline
 def principal_angle(y: Any) -> Any:
-    """The angle within ±π/2 that has the same sine, for |y| below 1e14."""
-    shifted = fma(y, 1 / math.pi, _ROUNDER)
-    k = shifted - _ROUNDER
-    r = fma(k, -_PI_REMAINDER, fma(k, -math.pi, y))
+    """In half turns, the angle within ±1/2 that has the same sine. It is exact for |y| below 2⁵¹."""
+    shifted = y + _ROUNDER
+    r = y - (shifted - _ROUNDER)
     return reinterpret(reinterpret(r, np.int64) ^ (reinterpret(shifted, np.int64) << 63), np.float64)
 
 
 @inline
 def principal_sin(r: Any) -> Any:
-    """sin(r) for a `principal_angle`."""
+    """sin(πr) for a `principal_angle`."""
     q = r * r
     total = fma(q, _SINE_POLYNOMIAL[0], _SINE_POLYNOMIAL[1])
     for term in range(2, len(_SINE_POLYNOMIAL)):
         total = fma(total, q, _SINE_POLYNOMIAL[term])
-    return fma(total, q * r, r)
+    return total * r

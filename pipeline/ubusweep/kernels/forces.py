@@ -17,6 +17,7 @@ from ubusweep.kernels.compiling import FEW_REGISTERS, UNCOUNTED, inline
 from ubusweep.kernels.elementary import fill_tanh, tanh
 from ubusweep.kernels.lanes import WIDTH, fma, load_like, row, shifted
 from ubusweep.kernels.projections import Projected, fill_projected
+from ubusweep.kernels.sign_sums import Cosines, fill_cosines
 from ubusweep.metrics import Array
 
 _INLINED = UNCOUNTED | {"forceinline": True}
@@ -46,6 +47,13 @@ class Products(NamedTuple):
 
     potential: Projected
     dgemm: int
+    chains: int
+
+
+class SignSums(NamedTuple):
+    """The gradient of a potential of `Cosines`, for that many chains in each level."""
+
+    potential: Cosines
     chains: int
 
 
@@ -157,6 +165,15 @@ def _multiply(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: An
     _fill_rows(field, x, stored, (levels, pitch), turn)
 
 
+@inline
+def _fill_sines(field: Any, x: Any, stored: Any, shape: Any) -> None:
+    fill_cosines(field.potential, carray(x, shape), carray(stored, shape), field.chains)
+
+
+def _sum_sines(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
+    _fill_sines(field, x, stored, (levels, pitch))
+
+
 def _call_compiled(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any, lanes: Any) -> Any:
     if not call_c(field.address, (levels, x, stored, pitch, field.chains, field.d)):
         raise CompiledFailure
@@ -181,6 +198,7 @@ def _refresh(field: Any, levels: Any, x: Any, stored: Any, pitch: Any, turn: Any
     kinds = {
         LogCosh: _store_tanh if FEW_REGISTERS else _nothing,
         Products: _multiply,
+        SignSums: _sum_sines,
         Compiled: _call_compiled,
         Interpreted: _call_interpreted,
     }

@@ -237,7 +237,7 @@ def _loader(width: int) -> Any:
     return intrinsic(load)
 
 
-load, load_part, load_register, load_four = map(_loader, (WIDTH, PART, REGISTER, 4))
+load, load_part, load_register, load_four, load_eight = map(_loader, (WIDTH, PART, REGISTER, 4, 8))
 
 
 @intrinsic

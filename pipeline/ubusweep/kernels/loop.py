@@ -12,6 +12,7 @@ from ubusweep.kernels.forces import (
     Interpreted,
     LogCosh,
     Products,
+    SignSums,
     force,
     refresh,
     source,
@@ -307,6 +308,11 @@ def _run_products(program: Any, arrays: Any, field: Any, lanes: int, first_draw:
 
 
 @uncounted_kernel
+def _run_sign_sums(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
+    _run(program, arrays, field, lanes, first_draw, True)
+
+
+@uncounted_kernel
 def _run_compiled(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int) -> None:
     _run(program, arrays, field, lanes, first_draw, True)
 
@@ -321,6 +327,7 @@ LOOPS = {
     Diagonal: _run_diagonal,
     LogCosh: _run_log_cosh,
     Products: _run_products,
+    SignSums: _run_sign_sums,
     Compiled: _run_compiled,
     Interpreted: _run_interpreted,
 }

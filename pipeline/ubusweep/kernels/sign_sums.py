@@ -1,176 +1,150 @@
 """The gradient of a sum of cosines whose frequencies are vectors of signs.
 
-A byte holds eight signs, so its share of w·x is one of 256 sums, which are tabulated first. The way back
-gathers each sine in 256 bins. Eight multiplications become one look-up, and the signs take 1/64 of the
-memory of a matrix. Eight chains go through together, and two terms fill the lanes.
+Six signs' share of w·x is one of 64 sums, which are tabulated first. The way back gathers each sine in 64
+bins. Six multiplications become one look-up, and the signs take 1/64 of the memory of a matrix. Eight chains
+go through together, and a pass takes three bytes of signs, whose four tables stay in the L1 cache.
 """
 
-from typing import Any
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.elementary import principal_angle, principal_sin
-from ubusweep.kernels.lanes import WIDTH, Lanes, aligned_empty, load, row, shifted, store
+from ubusweep.kernels.lanes import aligned_empty, load_eight, row, shifted, store
 from ubusweep.metrics import Array
 
-BITS = 8
-_TERMS_PER_BATCH = 256
-_CHAINS = WIDTH // 2
-_TABLE = _CHAINS << BITS
+SPARE_ROWS = 3
+_BITS = 6
+_PASS_TABLES, _PASS_BYTES = 4, 3
+_CHAINS = 8
+_TABLE = _CHAINS << _BITS
+_TERMS_PER_BATCH = 2048
 
 
-def _half_address(builder: Any, pointer: Any, entry: Any) -> Any:
-    halves = builder.bitcast(pointer, ir.VectorType(ir.DoubleType(), _CHAINS).as_pointer())
-    return builder.gep(halves, [entry])
+class Cosines(NamedTuple):
+    """‖x‖²/2 + amplitude·Σ cos(w·x + π·phase) in d dimensions.
 
+    A row of `signs` is a w, packed from the lowest bit, with 1 for +1. `SPARE_ROWS` more may be read.
+    """
 
-def _pick(builder: Any, a: Any, b: Any, start: int, count: int) -> Any:
-    positions = ir.VectorType(ir.IntType(32), count)(list(range(start, start + count)))
-    return builder.shuffle_vector(a, b, positions)
-
-
-@intrinsic
-def _load_entries(typer: Any, table: Any, first: Any, second: Any) -> Any:
-    """Two entries of a table (entries, chains), side by side."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        a, b = (builder.load(_half_address(builder, arguments[0], at), align=1) for at in arguments[1:])
-        return _pick(builder, a, b, 0, WIDTH)
-
-    return Lanes(types.float64)(table, types.intp, types.intp), emit
-
-
-@intrinsic
-def _add_to_entries(typer: Any, table: Any, first: Any, second: Any, value: Any) -> Any:
-    """Add one half of the value to each entry. They may be the same entry."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        for half, at in enumerate(arguments[1:3]):
-            address = _half_address(builder, arguments[0], at)
-            part = _pick(builder, arguments[3], arguments[3], half * _CHAINS, _CHAINS)
-            builder.store(builder.fadd(builder.load(address, align=1), part), address, align=1)
-
-    return types.void(table, types.intp, types.intp, value), emit
+    signs: NDArray[np.uint8]
+    phases: Array
+    amplitude: float
+    d: int
 
 
 @inline
 def _tabulate(coordinates: Any, table: Any) -> None:
-    """table[byte] = Σ ±coordinates[bit], with + where the bit is set."""
-    for chain in range(_CHAINS):
-        table[chain], table[_CHAINS + chain] = -coordinates[chain], coordinates[chain]
-    for bit in range(1, BITS):
-        step, filled = _load_entries(coordinates, bit, bit), _CHAINS << bit
-        for start in range(0, filled, WIDTH):
-            below = load(table, start)
+    """table[entry] = Σ ±coordinates[bit], with + where the entry has that bit set."""
+    store(table, 0, load_eight(coordinates, 0) * -1.0)
+    store(table, _CHAINS, load_eight(coordinates, 0))
+    for bit in range(1, _BITS):
+        step, filled = load_eight(coordinates, bit * _CHAINS), _CHAINS << bit
+        for start in range(0, filled, _CHAINS):
+            below = load_eight(table, start)
             store(table, start, below - step)
             store(table, start + filled, below + step)
 
 
 @inline
 def _collect(bins: Any, coordinates: Any) -> None:
-    """The transpose of `_tabulate`, added to the coordinates. It uses up the bins."""
-    for bit in range(BITS - 1, 0, -1):
-        filled = _CHAINS << bit
-        total = load(bins, 0) * 0.0
-        for start in range(0, filled, WIDTH):
-            clear, set_ = load(bins, start), load(bins, start + filled)
+    """The transpose of `_tabulate`. It uses up the bins."""
+    for bit in range(_BITS - 1, -1, -1):
+        filled, total = _CHAINS << bit, load_eight(bins, 0) * 0.0
+        for start in range(0, filled, _CHAINS):
+            clear, set_ = load_eight(bins, start), load_eight(bins, start + filled)
             store(bins, start, clear + set_)
             total = total + (set_ - clear)
-        _add_to_entries(coordinates, bit, bit, total)
-    for chain in range(_CHAINS):
-        coordinates[chain] += bins[_CHAINS + chain] - bins[chain]
+        store(coordinates, bit * _CHAINS, total)
 
 
 @inline
-def _add_entries(signs: Any, pitch: int, tables: Any, z: Any, pairs: int, width: int) -> None:
-    for pair in range(pairs):
-        a, total = shifted(signs, 2 * pair * pitch), load(z, pair * WIDTH)
-        for byte in range(width):
-            total = total + _load_entries(shifted(tables, byte * _TABLE), a[byte], a[pitch + byte])
-        store(z, pair * WIDTH, total)
+def _word(signs: Any, n: int) -> Any:
+    """A term's signs for this pass. With a fourth byte, the compiler makes it one load."""
+    at = shifted(signs[0], n * signs[1])
+    return np.intp(at[0]) | np.intp(at[1]) << 8 | np.intp(at[2]) << 16 | np.intp(at[3]) << 24
 
 
 @inline
-def _add_to_bins(signs: Any, pitch: int, bins: Any, z: Any, pairs: int, width: int) -> None:
-    for pair in range(pairs):
-        a, sines = shifted(signs, 2 * pair * pitch), load(z, pair * WIDTH)
-        for byte in range(width):
-            _add_to_entries(shifted(bins, byte * _TABLE), a[byte], a[pitch + byte], sines)
-
-
-def _across_bytes(work: Any) -> Any:
-    """That work on up to four bytes at a time. Their number is a constant to the compiler."""
-
-    @inline
-    def passes(signs: Any, tables: Array, z: Any, pairs: int) -> None:
-        pitch = len(tables)
-        for first in range(0, pitch, 4):
-            some, table, left = shifted(signs, first), row(tables, first), pitch - first
-            if left >= 4:
-                work(some, pitch, table, z, pairs, 4)
-            elif left == 3:
-                work(some, pitch, table, z, pairs, 3)
-            elif left == 2:
-                work(some, pitch, table, z, pairs, 2)
-            else:
-                work(some, pitch, table, z, pairs, 1)
-
-    return passes
-
-
-_add_all_entries, _add_to_all_bins = _across_bytes(_add_entries), _across_bytes(_add_to_bins)
+def _entry(word: int, table: int) -> int:
+    return table * _TABLE + (word >> _BITS * table) % 2**_BITS * _CHAINS
 
 
 @inline
-def _bin_sines(signs: NDArray[np.uint8], phases: Array, tables: Array, bins: Array, space: Array) -> None:
-    """Several short loops overlap their work better than one long one."""
-    z = row(space, 0)
-    for first in range(0, len(phases), _TERMS_PER_BATCH):
-        count = min(_TERMS_PER_BATCH, len(phases) - first)
-        pairs = (count + 1) // 2
-        for n in range(count):
-            for chain in range(_CHAINS):
-                z[n * _CHAINS + chain] = phases[first + n]
-        _add_all_entries(row(signs, first), tables, z, pairs)
-        for pair in range(pairs):
-            store(z, pair * WIDTH, principal_angle(load(z, pair * WIDTH)))
-        for pair in range(pairs):
-            store(z, pair * WIDTH, principal_sin(load(z, pair * WIDTH)))
-        for lane in range(count * _CHAINS, pairs * WIDTH):  # an odd term has no partner
-            z[lane] = 0.0
-        _add_to_all_bins(row(signs, first), bins, z, pairs)
+def _add_entries(signs: Any, tables: Any, width: int, terms: Any, first: bool, last: bool) -> None:
+    """Up to `width` tables' share of the angles z. The first pass adds phases, and the last reduces."""
+    phases, z, count = terms
+    for n in range(count):
+        word = _word(signs, n)
+        total = load_eight(tables, _entry(word, 0))
+        total = total + phases[n] if first else total + load_eight(z, n * _CHAINS)
+        for table in range(1, _PASS_TABLES):
+            if table < width:
+                total = total + load_eight(tables, _entry(word, table))
+        store(z, n * _CHAINS, principal_angle(total) if last else total)
+
+
+@inline
+def _add_to_bins(signs: Any, bins: Any, width: int, terms: Any, first: bool) -> None:
+    """The first pass turns angles into sines, a term ahead, so that arithmetic overlaps with the stores."""
+    _, z, count = terms
+    following = principal_sin(load_eight(z, 0)) if first else load_eight(z, 0)
+    for n in range(count):
+        word, sines, following = _word(signs, n), following, load_eight(z, (n + 1) * _CHAINS)
+        for table in range(_PASS_TABLES):
+            if table < width:
+                store(bins, _entry(word, table), load_eight(bins, _entry(word, table)) + sines)
+        if first:
+            store(z, n * _CHAINS, sines)
+            following = principal_sin(following)
+
+
+@inline
+def _bin_sines(signs: Any, pitch: int, tables: Array, bins: Array, terms: Any) -> None:
+    """`terms` is (phases, room for angles, count). Middle passes gain a tenth from constant arguments."""
+    last = (len(tables) - 1) // _PASS_TABLES
+    for each in range(last + 1):
+        some, group = (shifted(signs, each * _PASS_BYTES), pitch), each * _PASS_TABLES
+        if 0 < each < last:
+            _add_entries(some, row(tables, group), _PASS_TABLES, terms, False, False)
+        else:
+            _add_entries(some, row(tables, group), len(tables) - group, terms, each == 0, each == last)
+    for each in range(last + 1):
+        some, group = (shifted(signs, each * _PASS_BYTES), pitch), each * _PASS_TABLES
+        if 0 < each < last:
+            _add_to_bins(some, row(bins, group), _PASS_TABLES, terms, False)
+        else:
+            _add_to_bins(some, row(bins, group), len(bins) - group, terms, each == 0)
 
 
 @kernel
-def rough_gradient(x: Array, signs: NDArray[np.uint8], phases: Array, amplitude: float) -> Array:
-    """Of ‖x‖²/2 + amplitude·Σ cos(w·x + phase).
-
-    `signs` has an even number of rows, at least one for each phase: w packed from the lowest bit, 1 for +1.
-    """
-    d, groups = x.shape[1], signs.shape[1]
+def fill_cosines(field: Any, x: Array, g: Array, chains: int) -> None:
+    """Write the gradients at x to g. Each row of both begins with that many chains' coordinates."""
+    d, groups, batch = field.d, -(-field.d // _BITS), min(len(field.phases), _TERMS_PER_BATCH)
     tables, bins = aligned_empty(groups, _TABLE), aligned_empty(groups, _TABLE)
-    coordinates, space = aligned_empty(groups, BITS * _CHAINS), aligned_empty(1, _TERMS_PER_BATCH * _CHAINS)
-    by_chain = coordinates.reshape(groups * BITS, _CHAINS)
-    gradient = np.empty_like(x)
-    for first in range(0, len(x), _CHAINS):
-        chains = min(_CHAINS, len(x) - first)
-        coordinates.fill(0.0)
-        for chain in range(chains):
+    by_chain, space = aligned_empty(groups * _BITS, _CHAINS), aligned_empty(batch + 1, _CHAINS)
+    space[batch] = 0.0  # it is read ahead, and a stray subnormal would be slow
+    for first in range(0, len(x) * chains, _CHAINS):
+        members = min(_CHAINS, len(x) * chains - first)
+        by_chain.fill(0.0)
+        for member in range(members):
+            level, chain = divmod(first + member, chains)
+            own = shifted(row(x, level), chain * d)
             for j in range(d):
-                by_chain[j, chain] = x[first + chain, j]
-        for byte in range(groups):
-            _tabulate(row(coordinates, byte), row(tables, byte))
+                by_chain[j, member] = own[j] * (1 / math.pi)
+        for group in range(groups):
+            _tabulate(row(by_chain, group * _BITS), row(tables, group))
         bins.fill(0.0)
-        _bin_sines(signs, phases, tables, bins, space)
-        coordinates.fill(0.0)
-        for byte in range(groups):
-            _collect(row(bins, byte), row(coordinates, byte))
-        for chain in range(chains):
+        for term in range(0, len(field.phases), batch):
+            terms = row(field.phases, term), row(space, 0), min(batch, len(field.phases) - term)
+            _bin_sines(row(field.signs, term), field.signs.shape[1], tables, bins, terms)
+        for group in range(groups):
+            _collect(row(bins, group), row(by_chain, group * _BITS))
+        for member in range(members):
+            level, chain = divmod(first + member, chains)
+            own, result = shifted(row(x, level), chain * d), shifted(row(g, level), chain * d)
             for j in range(d):
-                gradient[first + chain, j] = x[first + chain, j] - amplitude * by_chain[j, chain]
-    return gradient
+                result[j] = own[j] - field.amplitude * by_chain[j, member]

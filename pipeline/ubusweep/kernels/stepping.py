@@ -10,13 +10,14 @@ import numpy as np
 from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.compiling import kernel
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.forces import Products, SeparableForce
+from ubusweep.kernels.forces import Products, SeparableForce, SignSums
 from ubusweep.kernels.gradients import ArrayGradient
 from ubusweep.kernels.lanes import WIDTH, aligned_zeros, padded_length
 from ubusweep.kernels.loop import LOOPS
 from ubusweep.kernels.noise import SHARING, name_lanes, seed_streams
 from ubusweep.kernels.program import BURST, GRADIENT, PAIR, SHARED, Piece, Program, assemble, state_rows
 from ubusweep.kernels.projections import Projected
+from ubusweep.kernels.sign_sums import Cosines
 from ubusweep.metrics import Array
 
 _BLOCK = 768  # lanes times levels that run a whole program together; their rows fit in the L1 cache
@@ -41,7 +42,7 @@ class Ensemble:
     def __init__(
         self,
         coupling: Coupling,
-        gradient: SeparableForce | Projected | Callable[[Array], Array],
+        gradient: SeparableForce | Projected | Cosines | Callable[[Array], Array],
         streams: Sequence[bytes],
         chains: int,
         coordinates: range,
@@ -77,6 +78,8 @@ class Ensemble:
         self._in_use: Callable[[], AbstractContextManager[None]] = nullcontext
         if isinstance(gradient, Projected):
             self._field = Products(gradient, dgemm_address(), self.lanes // d)
+        elif isinstance(gradient, Cosines):
+            self._field = SignSums(gradient, self.lanes // d)
         elif not isinstance(gradient, SeparableForce):
             _, x, g = self.state[..., : self.lanes].reshape(3, len(self._rows), -1, d)
             bound = ArrayGradient(gradient, x, g, self._carries_gradient)

@@ -11,6 +11,7 @@ from pydantic import Field, model_validator
 
 from ubusweep.kernels.moves import Moves, fill_points
 from ubusweep.kernels.projections import Projected
+from ubusweep.kernels.sign_sums import Cosines
 from ubusweep.metrics import Array
 from ubusweep.records import Count, Positive, Record
 from ubusweep.threads import one_blas_thread
@@ -90,7 +91,7 @@ class Target(Record):
         """`m` and `L`, which bound the Hessian, and `L1` and `L1s` where they are known without sampling."""
 
     @property
-    def gradient_function(self) -> Callable[[Array], Array] | Projected:
+    def gradient_function(self) -> Callable[[Array], Array] | Projected | Cosines:
         """`grad` in the form that the stepping loop calls fastest."""
         return self.grad
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from ubusweep.kernels.sign_sums import BITS, rough_gradient
+from ubusweep.kernels.sign_sums import SPARE_ROWS, Cosines, fill_cosines
 from ubusweep.metrics import Array
 from ubusweep.records import Whole
 from ubusweep.targets.base import Constant
@@ -28,7 +28,7 @@ class Rough(TabulatedTarget):
 
     @property
     def _packed_shape(self) -> tuple[int, int]:
-        return self.d**2 + self.d % 2, -(-self.d // BITS)
+        return self.d**2 + SPARE_ROWS, -(-self.d // 8)
 
     @property
     def bytes_held(self) -> int:
@@ -41,9 +41,13 @@ class Rough(TabulatedTarget):
         )
 
     @cached_property
+    def _half_turns(self) -> Array:
+        return np.random.default_rng([self.seed, self.d, 1]).uniform(0, 2, self.d**2)
+
+    @property
     def phases(self) -> Array:
         """θ."""
-        return np.random.default_rng([self.seed, self.d, 1]).uniform(0, 2 * math.pi, self.d**2)
+        return math.pi * self._half_turns
 
     @property
     def amplitude(self) -> float:
@@ -56,14 +60,20 @@ class Rough(TabulatedTarget):
             2.0 * np.unpackbits(self._signs[: self.d**2][terms], axis=1, count=self.d, bitorder="little") - 1
         )
 
+    @cached_property
+    def gradient_function(self) -> Cosines:
+        return Cosines(self._signs, self._half_turns, self.amplitude, self.d)
+
     def grad(self, x: Array) -> Array:
-        return rough_gradient(self.as_rows(x), self._signs, self.phases, self.amplitude)
+        x = self.as_rows(x)
+        fill_cosines(self.gradient_function, x, g := np.empty_like(x), 1)
+        return g
 
     def potential(self, x: Array) -> Array:
-        total = np.sum(x * x, axis=1) / 2
+        total, phases = np.sum(x * x, axis=1) / 2, self.phases
         for start in range(0, self.d**2, self.d):
             terms = slice(start, start + self.d)
-            total += self.amplitude * np.cos(x @ self.frequencies(terms).T + self.phases[terms]).sum(axis=1)
+            total += self.amplitude * np.cos(x @ self.frequencies(terms).T + phases[terms]).sum(axis=1)
         return total
 
     @property
