@@ -187,6 +187,11 @@ def test_gradients_are_counted_as_they_are_called(word):
     assert sum(rows) == 6 * ladder.gradients_per_step
 
 
+@given(st.sampled_from(["baoab", "aboba", "bao", "abo"]), st.floats(1e-5, 3))
+def test_a_word_with_one_o_takes_one_normal_a_step(word, h):
+    assert plan_period(Coupling((Level(Scheme(word)),), h, GAMMA, C), 16).normals == 16
+
+
 def test_the_usual_schemes_take_one_gradient_a_step():
     assert [Scheme(word).gradients_per_step for word in SCHEMES] == [1] * 8 + [2, 1, 2]
 

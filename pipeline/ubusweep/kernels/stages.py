@@ -77,7 +77,9 @@ class _Basis:
             self.include(noise[0])
         weights = noise @ self.rows.T
         stage.weights = weights * (abs(weights) > _NEGLIGIBLE * np.linalg.norm(noise, axis=1, keepdims=True))
-        return (noise - weights @ self.rows) * [[1], [0]]
+        rest = (noise - weights @ self.rows) * [[1], [0]]
+        # Where x reveals all of v's noise, as in BAOAB, what rounding leaves must not cost a normal.
+        return rest * (np.linalg.norm(rest) > _DEPENDENT * np.linalg.norm(noise[0]))
 
 
 def _merge_flows(coupling: Coupling, level: int, steps: int, views: bool) -> list[Stage]:
