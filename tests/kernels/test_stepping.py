@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -48,6 +50,16 @@ class Path:
                 with_e, with_f = with_e + E(end - right) * zv, with_f + F(end - right) * zv + zx
         return with_e, with_f
 
+    def reflected(self, h):
+        """The path 2·(its chord over each h) - itself, in the sense of conditional means."""
+        image, lengths = copy.copy(self), np.diff(self.edges)
+        steps = ((self.edges[:-1] + lengths / 2) // h).astype(int)
+        increments = np.array([zv + GAMMA * zx for zv, zx in self.pieces])
+        slopes = np.array([increments[steps == step].sum(axis=0) / h for step in steps])
+        chords = np.array([F(lengths), (lengths - F(lengths)) / GAMMA]).T[..., None] * slopes[:, None]
+        image.pieces = 2 * chords - self.pieces
+        return image
+
 
 def paper_step(v, x, t, h, grad, path):
     """Equations (4) to (6) of Paulin and Whalley."""
@@ -90,10 +102,10 @@ def check_path_by_path(levels, target, steps, h=0.4, shared=False):
     draws = ensemble.new_draws(1)
     ensemble.run(ensemble.assemble(advance(coupling, steps, draw=True)), draws)
     for index, level in enumerate(levels):
-        state, dt = start, h / level.substeps
+        state, dt, own = start, h / level.substeps, path.reflected(h) if level.reflected else path
         for step in range(steps * level.substeps):
             state = textbook_step(
-                level.scheme.name, *state, step * dt, dt, lambda x: target.grad(x[None])[0], path
+                level.scheme.name, *state, step * dt, dt, lambda x: target.grad(x[None])[0], own
             )
         np.testing.assert_allclose(draws[:, index, 0, : target.d], state, rtol=0, atol=1e-10)
 
@@ -139,13 +151,21 @@ def test_noise_made_in_bursts_leaves_the_same_draws_and_streams(target, scheme, 
 
 @pytest.mark.parametrize("scheme", SCHEMES)
 def test_each_scheme_shares_the_path_of_its_references(scheme):
-    levels = tuple(level for level in Ladder(Scheme(scheme), 6).levels if not level.reflected)
-    check_path_by_path(levels, Product(d=3, shift=1), 4)
+    for refine in (2, 6):
+        check_path_by_path(Ladder(Scheme(scheme), refine).levels, Product(d=3, shift=1), 4)
+
+
+@pytest.mark.parametrize(("target", "shared"), [(Gaussian(d=300), False), (Ridge(d=530), True)], ids=repr)
+@pytest.mark.parametrize("scheme", ["baoab", "obabo"])
+@pytest.mark.parametrize("h", [1e-3, 0.4])
+def test_reflected_chains_follow_the_reflected_path(target, shared, scheme, h):
+    check_path_by_path(Ladder(Scheme(scheme), 4).levels, target, 5, h, shared)
 
 
 @given(words)
 def test_any_word_follows_its_flows(word):
     check_path_by_path((Level(Scheme(word)), Level(UBU, 2)), Product(d=2, shift=1), 3)
+    check_path_by_path(Ladder(Scheme(word), 2).levels, Product(d=2, shift=1), 3)
 
 
 @pytest.mark.parametrize("scheme", SCHEMES)

@@ -1,6 +1,6 @@
 """Chains that follow one Brownian path, and the noise that each flow takes from it over one step."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
@@ -41,9 +41,20 @@ class Coupling:
         ends = {end for level in self.levels for letter, _, end in level.stretches() if letter not in "ab"}
         return list(pairwise([Fraction(0), *sorted(ends)]))
 
+    @cached_property
+    def increment(self) -> Array:
+        """The Brownian increment over the whole step, scaled to unit variance."""
+        return self._increment(Fraction(0), Fraction(1))
+
+    @cached_property
+    def mirrors(self) -> dict[int, int]:
+        """For each plain level that also runs reflected, the number of that reflection."""
+        plain = {level: index for index, level in enumerate(self.levels) if not level.reflected}
+        images = {replace(level, reflected=True): index for level, index in plain.items()}
+        return {images[level]: index for index, level in enumerate(self.levels) if level in images}
+
     def _moves(self, level: Level) -> tuple[Move, ...]:
-        whole = self._increment(Fraction(0), Fraction(1))
-        moves = []
+        whole, moves = self.increment, []
         for letter, start, end in level.stretches():
             noise = np.zeros((2, len(whole)))
             if letter in "ue":

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ubusweep.kernels.compiling import FEW_REGISTERS, inline
-from ubusweep.kernels.lanes import PART, clip, fma, load_part, reinterpret, rint, store
+from ubusweep.kernels.lanes import PART, align_stack, clip, fma, load_part, reinterpret, rint, store
 
 EXP_RANGE = 708.0
 # Adding this rounds to an integer, and leaves that integer in the low bits.
@@ -104,6 +104,7 @@ def fill_tanh(x: Any, result: Any, count: int, sharpness: float = 1.0, shift: fl
         for start in range(0, count, PART):
             store(result, start, tanh(load_part(x, start), sharpness, shift))
         return
+    align_stack()
     fraction = _fraction(_reduce(_tanh_exponent(load_part(x, 0), sharpness, shift)))
     reduced = _reduce(_tanh_exponent(load_part(x, PART), sharpness, shift))
     exponent = _tanh_exponent(load_part(x, 2 * PART), sharpness, shift)

@@ -268,6 +268,21 @@ def four_sums(typer: Any, vectors: Any) -> Any:
 
 
 @intrinsic
+def registers(typer: Any, a: Any) -> Any:
+    """The lanes as a tuple of vectors of `REGISTER`."""
+    result = types.UniTuple(Lanes(a.dtype, REGISTER), a.width // REGISTER)
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        places, (value,) = ir.VectorType(ir.IntType(32), REGISTER), arguments
+        picks = (places(list(range(start, start + REGISTER))) for start in range(0, a.width, REGISTER))
+        return context.make_tuple(
+            builder, result, [builder.shuffle_vector(value, value, each) for each in picks]
+        )
+
+    return result(a), emit
+
+
+@intrinsic
 def zero_register(typer: Any) -> Any:
     return Lanes(types.float64, REGISTER)(), lambda *_: ir.VectorType(ir.DoubleType(), REGISTER)(None)
 
@@ -283,6 +298,19 @@ def store(typer: Any, pointer: Any, start: Any, value: Any) -> Any:
         builder.store(arguments[2], _address(context, builder, pointer, arguments, value.width), align=1)
 
     return types.void(pointer, types.intp, Lanes(pointer.dtype, value.width)), emit
+
+
+@intrinsic
+def align_stack(typer: Any) -> Any:
+    """Make LLVM align the vectors that it spills. Otherwise it may leave them across cache lines."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        with builder.goto_entry_block():
+            slot = builder.alloca(ir.IntType(8))
+        slot.align = ALIGNMENT
+        builder.asm(ir.FunctionType(ir.VoidType(), [slot.type]), "", "r", [slot], side_effect=True)
+
+    return types.void(), emit
 
 
 @intrinsic

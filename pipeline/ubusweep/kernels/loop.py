@@ -13,20 +13,12 @@ from ubusweep.kernels.forces import (
     LogCosh,
     Products,
     SignSums,
-    force,
     refresh,
     source,
-    unit,
 )
 from ubusweep.kernels.lanes import (
-    PART,
     WIDTH,
-    convert,
-    fma,
     load,
-    load_like,
-    load_part,
-    prefetch,
     reinterpret,
     row,
     shifted,
@@ -41,72 +33,20 @@ from ubusweep.kernels.noise import (
     on_circle,
     store_state,
 )
+from ubusweep.kernels.passes import (
+    STRIP,
+    coefficients,
+    fetch_rows,
+    long_stage,
+    move_by_normals,
+    short_stage,
+    term,
+)
 from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SHARED, SIDE_STREAM, STAGE
 
-_STRIP = SHARING  # lanes
 _NEAR_LANES = 2**12  # so few that fetching them ahead only takes time
 _CACHED_LANES = 2**20
 _SIDE_KEY = 0x13198A2E03707344  # digits of π
-
-
-@uncounted_inline
-def _add_noise(v: Any, x: Any, normals: Any, weights: Any) -> Any:
-    z = convert(normals, np.float64)
-    return fma(z, weights[0], v), fma(z, weights[1], x)
-
-
-@uncounted_inline
-def _numbers(program: Any, index: int, field: Any) -> Any:
-    """A stage's coefficients and its first term's weights, as values that can stay in registers."""
-    matrix, weights = (
-        row(program.coefficients, index),
-        row(program.term_weights, row(program.instructions, index)[3]),
-    )
-    kick = matrix[2] * unit(field), matrix[3] * unit(field)
-    return (matrix[0], matrix[1]), kick, (weights[0], weights[1])
-
-
-@uncounted_inline
-def _flow(field: Any, rows: Any, lane: int, numbers: Any, normals: Any) -> Any:
-    """v and x after a stage's flows and first term of noise, and the gradient that is to kick them."""
-    v, x, (decay, drift) = load_like(rows[0], lane, normals), load_like(rows[1], lane, normals), numbers[0]
-    return _add_noise(v * decay, fma(v, drift, x), normals, numbers[2]), force(field, x, rows[2], lane)
-
-
-@uncounted_inline
-def _kick(rows: Any, lane: int, numbers: Any, state: Any, g: Any) -> None:
-    store(rows[3], lane, fma(g, numbers[1][0], state[0]))
-    store(rows[4], lane, fma(g, numbers[1][1], state[1]))
-
-
-@uncounted_inline
-def _fetch(rows: Any, lane: int) -> None:
-    prefetch(rows[0], lane)
-    prefetch(rows[1], lane)
-    prefetch(rows[2][0], lane)
-
-
-@uncounted_inline
-def _stage(
-    program: Any, index: int, field: Any, rows: Any, normals: Any, lanes: Any, terms: int, fetch: bool
-) -> None:
-    """`rows` points to v, x and ∇f, and to where v and x go. A stage has at least one term of noise."""
-    (origin, start, stop), first = lanes, row(program.instructions, index)[3]
-    normal_rows, weights = row(program.term_rows, first), row(program.term_weights, first)
-    first_normals, numbers = row(normals, normal_rows[0]), _numbers(program, index, field)
-    for vector in range(start // WIDTH, stop // WIDTH):
-        lane = vector * WIDTH
-        if fetch:
-            _fetch(rows, lane + _STRIP)
-            for term in range(terms):
-                prefetch(row(normals, normal_rows[term]), lane - origin + _STRIP)
-        for part in range(WIDTH // PART):
-            lane = vector * WIDTH + part * PART
-            state, g = _flow(field, rows, lane, numbers, load_part(first_normals, lane - origin))
-            for term in range(1, terms):
-                z = load_part(row(normals, normal_rows[term]), lane - origin)
-                state = _add_noise(state[0], state[1], z, (weights[2 * term], weights[2 * term + 1]))
-            _kick(rows, lane, numbers, state, g)
 
 
 @uncounted_inline
@@ -125,9 +65,9 @@ def _fetch_with_noise(rows: Any, lane: int, count: int, in_pass: int) -> None:
     """
     if not FEW_REGISTERS:
         for each in range(lane, lane + count, WIDTH):
-            _fetch(rows, each + _STRIP)
+            fetch_rows(rows, each + STRIP)
     elif lane % (4 * WIDTH) == 0:
-        _fetch(rows, lane - lane % _STRIP + (in_pass * _STRIP + lane % _STRIP) // 4)
+        fetch_rows(rows, lane - lane % STRIP + (in_pass * STRIP + lane % STRIP) // 4)
 
 
 @uncounted_inline
@@ -188,10 +128,11 @@ def _shared_noise(streams: Any, pitch: int, normals: Any, lanes: Any, upcoming: 
 
 @uncounted_inline
 def _plain_step(program: Any, index: int, arrays: Any, field: Any, stop: int) -> None:
-    """What `_shared_noise` and `_stage` do in turn, at the even pace that main memory serves best."""
+    """What `_shared_noise` and `short_stage` do in turn, at the even pace that main memory serves best."""
     streams, pitch = row(arrays[1], 0), arrays[1].shape[1]
     rows = _in_place(field, arrays[0], row(program.instructions, index + 1)[1])
-    numbers = _numbers(program, index + 1, field)
+    stage = coefficients(program, index + 1, field)
+    weights = term(program, arrays[2], row(program.instructions, index + 1)[3])[1]
     for group in range(-(-stop // SHARING)):
         generators = load_state(streams, pitch, group * WIDTH)
         for first in range(group * SHARING, (group + 1) * SHARING, 2 * WIDTH):
@@ -199,9 +140,8 @@ def _plain_step(program: Any, index: int, arrays: Any, field: Any, stop: int) ->
             for half in range(2):
                 lane = first + half * WIDTH
                 if lane < stop:
-                    _fetch(rows, lane + _STRIP)
-                    state, g = _flow(field, rows, lane, numbers, pair[half])
-                    _kick(rows, lane, numbers, state, g)
+                    fetch_rows(rows, lane + STRIP)
+                    move_by_normals(field, rows, lane, stage, (pair[half],), (weights,))
         store_state(streams, pitch, group * WIDTH, generators)
 
 
@@ -215,8 +155,9 @@ def _work_on_lanes(
     code, a, b, count = instruction[0], instruction[1], instruction[2], instruction[4]
     # A stage's own fetching pays only for several levels that have left the cache.
     fetch = in_strips and levels > 1 and 2 * levels * state.shape[1] > _CACHED_LANES
-    if code == STAGE and count == 1:  # as a constant, the usual counts need no inner loop
-        _stage(program, index, field, _in_place(field, state, a), normals, lanes, 1, fetch)
+    mirrored = code == STAGE and b > 0
+    if code == STAGE and count == 1 and not mirrored:
+        short_stage(program, index, field, _in_place(field, state, a), normals, lanes, False, fetch)
     elif code <= PASSING_NOISE:
         upcoming, far = _in_place(field, state, 0), in_strips and state.shape[1] > _NEAR_LANES
         if program.batch == SHARED:
@@ -237,10 +178,11 @@ def _work_on_lanes(
         if code == RECORD:
             slot = b * capacity + draw
             rows = rows[0], rows[1], rows[2], row(records, slot), row(records, levels * capacity + slot)
-        if count == 2:
-            _stage(program, index, field, rows, normals, lanes, 2, fetch)
+        if count == 2 and not mirrored:
+            short_stage(program, index, field, rows, normals, lanes, True, fetch)
         else:
-            _stage(program, index, field, rows, normals, lanes, count, fetch)
+            both = rows, _in_place(field, state, b if mirrored else a)
+            long_stage(program, index, field, both, normals, lanes, mirrored, fetch)
 
 
 @uncounted_inline
@@ -252,7 +194,7 @@ def _work_in_strips(
     if plain and lanes > _CACHED_LANES and not FEW_REGISTERS:
         _plain_step(program, index, arrays, field, lanes)
         return
-    strip = _STRIP if lanes > _NEAR_LANES else 2 * _STRIP
+    strip = STRIP if lanes > _NEAR_LANES else 2 * STRIP
     for start in range(0, lanes, strip):
         part = start if program.fleeting else 0, start, min(start + strip, lanes)
         for each in range(index, after):

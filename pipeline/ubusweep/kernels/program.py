@@ -13,11 +13,11 @@ from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.stages import Period, Stage, plan_period
 from ubusweep.metrics import Array
 
-# An instruction is (code, a, b, first term, count), where a stage counts its terms of noise:
+# An instruction is (code, a, b, first term, count, mirror's count), where a stage counts its terms of noise:
 NOISE = 0  # `count` pairs from stream a, in rows from b on with first members first; or one `SHARED` row
 PASSING_NOISE = 1  # the same, for a shared normal of stream 0 whose one use is as the next stage's only term
 SIDE_STREAM = 2  # derive stream 1 from stream 0
-STAGE = 3  # on row a of the state
+STAGE = 3  # on row a of the state, then unless b is 0 on its mirror b, whose noise is its own terms less a's
 RECORD = 4  # the same, but written to level b of the current draw
 GRADIENT = 5  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
 NEXT_DRAW = 6
@@ -127,7 +127,7 @@ def assemble(
 @lru_cache(maxsize=256)
 def period_words(coupling: Coupling) -> int:
     """How far a whole period takes a lane's own stream."""
-    code, *_, count = assemble(coupling, [(Piece(period_steps(coupling)), 1)]).instructions.T
+    code, *_, count, _ = assemble(coupling, [(Piece(period_steps(coupling)), 1)]).instructions.T
     return 2 * int(count[code == NOISE].sum())
 
 
@@ -138,6 +138,8 @@ class _Instruction:
     b: int = 0
     stage: Stage | None = None
     pairs: int = 0
+    unreflected: frozenset[int] = frozenset()
+    """The normals that have the same sign for a mirror."""
 
     def normals(self) -> list[int]:
         return [] if self.stage is None else list(np.flatnonzero(self.stage.weights.any(axis=0)).tolist())
@@ -148,13 +150,18 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
     rows, result, last_draw, turns = state_rows(coupling), [], 0, itertools.count()
     rounds = [level.gradients_per_step for level in coupling.levels]
 
+    def staged(stage: Stage) -> _Instruction:
+        if (mirror := coupling.mirrors.get(stage.level)) is None:
+            return _Instruction(STAGE, rows[stage.level], 0, stage)
+        return _Instruction(STAGE, rows[stage.level], rows[mirror], stage, unreflected=period.increments)
+
     def moment(stage: Stage) -> tuple[int, int]:
         return stage.step, -1 if stage.view else stage.round
 
     for (step, number), group in itertools.groupby(sorted(period.stages, key=moment), moment):
         stages = list(group)
         if number >= 0:
-            result += [_Instruction(STAGE, rows[stage.level], 0, stage) for stage in stages]
+            result += [staged(stage) for stage in stages if stage.level not in coupling.mirrors.values()]
         if number >= 0 and step < piece.steps:
             staged_next = sum((number + 1) % max(rounds) < own for own in rounds)
             result.append(_Instruction(GRADIENT, staged_next, next(turns)))
@@ -171,10 +178,9 @@ class _Assembler:
 
     def __init__(self, group: int) -> None:
         self.group, self.fleeting = group, True
-        self.instructions: list[tuple[int, int, int, int, int]] = []
+        self.instructions: list[tuple[int, ...]] = []
         self.coefficients: list[tuple[float, ...]] = []
-        self.term_rows: list[int] = []
-        self.term_weights: list[Array] = []
+        self.terms: list[tuple[int, Array]] = []
         self.normal_rows = group
 
     def add(self, coupling: Coupling, piece: Piece) -> tuple[int, int]:
@@ -203,7 +209,7 @@ class _Assembler:
         for index, (instruction, used) in enumerate(zip(instructions, sources, strict=True)):
             place = {key: row for key, row in place.items() if last_use.get(key, -1) >= index}
             self.fleeting &= instruction.code < GRADIENT or not place
-            alone = self.group == len(used) == 1 and instruction.code == STAGE
+            alone = self.group == len(used) == 1 and instruction.code == STAGE and not instruction.b
             for stream, group, _ in used:
                 passing = alone and made[stream] == group and last_use[stream, group] == index
                 while made[stream] <= group:
@@ -217,13 +223,17 @@ class _Assembler:
         return first, len(self.instructions)
 
     def _emit(self, instruction: _Instruction, rows: Sequence[int] = ()) -> None:
-        start, stage = len(self.term_rows), instruction.stage
+        stage, own, mirrored = instruction.stage, [], []
         self.coefficients.append((0, 0, 0, 0) if stage is None else (*stage.matrix[:, 0], *stage.kick))
         if stage is not None:
-            self.term_rows += rows or [0]  # the loop expects a term, so one of weight 0 stands in
-            self.term_weights += list(stage.weights.T[instruction.normals()]) or [np.zeros(2)]
-        count = instruction.pairs or len(self.term_rows) - start
-        self.instructions.append((instruction.code, instruction.a, instruction.b, start, count))
+            terms = [
+                (n, row, stage.weights[:, n]) for n, row in zip(instruction.normals(), rows, strict=True)
+            ]
+            own = [(row, weights) for _, row, weights in terms] or [(0, np.zeros(2))]  # the loop needs a term
+            mirrored = [(row, 2 * weights) for n, row, weights in terms if n in instruction.unreflected]
+        counts = instruction.pairs or len(own), len(mirrored)
+        self.instructions.append((instruction.code, instruction.a, instruction.b, len(self.terms), *counts))
+        self.terms += own + mirrored
 
 
 @lru_cache(maxsize=256)
@@ -234,10 +244,10 @@ def _tables(
     spans = {piece: assembler.add(coupling, piece) for piece in pieces}
     tables = Program(
         np.zeros((0, 3), np.int64),
-        np.array(assembler.instructions, np.int64).reshape(-1, 5),
+        np.array(assembler.instructions, np.int64).reshape(-1, 6),
         np.array(assembler.coefficients, float).reshape(-1, 4),
-        np.array(assembler.term_rows, np.int64),
-        np.array(assembler.term_weights, float).reshape(-1, 2),
+        np.array([row for row, _ in assembler.terms], np.int64),
+        np.array([weights for _, weights in assembler.terms], float).reshape(-1, 2),
         assembler.normal_rows,
         batch,
         assembler.fleeting,

@@ -43,11 +43,13 @@ class Period:
 
     The first `normals` rows of `basis` are the normals that drive it, in terms of those behind the Brownian
     path. Views use further ones, from a separate stream, so that looking does not change the chain.
+    Beside reflected levels, some normals are the steps' `increments`, and reflection negates all others.
     """
 
     stages: list[Stage]
     basis: Array
     normals: int
+    increments: frozenset[int]
 
 
 class _Basis:
@@ -112,8 +114,11 @@ def plan_period(coupling: Coupling, steps: int, views: bool = False) -> Period:
     stages.sort(key=lambda stage: stage.time)  # in order of time, each stage uses only recent normals
     basis = _Basis(stages[0].noise.shape[1])
     owed = [np.zeros_like(stages[0].noise) for _ in levels]
-    waiting = []
+    waiting, increments = [], list[int]()
     for stage in stages:
+        if coupling.mirrors and len(increments) == stage.step < steps and not stage.view:
+            increments.append(basis.size)
+            basis.include(np.kron(np.eye(steps)[stage.step], coupling.increment))
         if stage.view:
             waiting.append((stage, owed[stage.level]))
         else:
@@ -121,4 +126,4 @@ def plan_period(coupling: Coupling, steps: int, views: bool = False) -> Period:
     normals = basis.size
     for stage, owed_then in waiting:
         basis.settle(stage, owed_then, velocity_too=True)
-    return Period(stages, basis.rows, normals)
+    return Period(stages, basis.rows, normals, frozenset(increments))

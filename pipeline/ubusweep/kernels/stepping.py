@@ -117,7 +117,8 @@ class Ensemble:
         state[0, self._levels], state[1, self._levels] = v, x
         if self._carries_gradient:
             first_gradient = self.assemble([])._replace(
-                segments=np.array([[0, 1, 1]]), instructions=np.array([[GRADIENT, len(self._rows), 0, 0, 0]])
+                segments=np.array([[0, 1, 1]]),
+                instructions=np.array([[GRADIENT, len(self._rows), 0, 0, 0, 0]]),
             )
             self.run(first_gradient, self.new_draws(0))
 
