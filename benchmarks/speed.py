@@ -164,11 +164,11 @@ def own_gradient_in_studies():
 
 
 @contextmanager
-def whole_run(target, d, h, **run):
+def whole_run(target, d, h, scheme="ubu", **run):
     """`ubusweep run` on a new store, with start-up and with default settings but for `run`."""
     with tempfile.TemporaryDirectory() as folder:
         file, store = Path(folder, "study.toml"), Path(folder, "out.zarr")
-        tables = {"target": target, "grid": {"d": d, "h": h}, "run": run}
+        tables = {"target": target, "grid": {"d": d, "h": h}, "dynamics": {"schemes": [scheme]}, "run": run}
         lines = (
             [f"[{name}]", *(f"{key} = {json.dumps(value)}" for key, value in keys.items())]
             for name, keys in tables.items()
@@ -190,6 +190,13 @@ def _multiplications(target):
     if target.kind == "multinomial":
         return 2 * target.predictors.size * (target.dataset.classes - 1)
     return 4 * target.d**2 * (target.kind in ("ridge", "network"))
+
+
+def _jax_gradient_seconds(run, d, scheme="ubu"):
+    """Of the eight seeds' chains, alone and with two references beside them."""
+    target = ubusweep.load_study(run.study).build_target(d)
+    steps = max(20, int(0.05 * run.gradients / run.seconds / 8))
+    return [jax_steps.step_seconds(target, scheme, chains, steps) / chains for chains in (8, 24)]
 
 
 def runs():
@@ -214,9 +221,7 @@ def runs():
     ):
         with whole_run(keys, [d], h) as run:
             ours, target = run.seconds / run.gradients, ubusweep.load_study(run.study).build_target(d)
-        steps = max(20, int(0.05 / ours / 8))
-        # Eight seeds, alone or with both references beside them.
-        theirs = [jax_steps.step_seconds(target, "ubu", chains, steps) / chains for chains in (8, 24)]
+            theirs = _jax_gradient_seconds(run, d)
         share = f"{2 * _multiplications(target) / ours / peak:.0%}" if _multiplications(target) else ""
         rows.append(
             [
@@ -240,6 +245,18 @@ def runs():
         f"Of BLAS's {peak / 1e9:.0f} GFLOP/s",
     ]
     return markdown(header, rows)
+
+
+def runs_by_scheme():
+    """A whole `run` at d = 10,000: ns for a coordinate of a gradient, and times as fast as its JAX step."""
+    d, rows = 10_000, []
+    for scheme in SCHEMES:
+        rows.append([scheme])
+        for kind in ("gaussian", "product"):
+            with whole_run({"kind": kind}, [d], [0.25, 0.125], scheme) as run:
+                ours, theirs = run.seconds / run.gradients, min(_jax_gradient_seconds(run, d, scheme))
+            rows[-1] += [f"{ours / d * 1e9:.2f}", f"{theirs / d * 1e9:.2f}", f"{theirs / ours:.1f}"]
+    return markdown(["Scheme", "gaussian", "JAX", "Times as fast", "product", "JAX", "Times as fast"], rows)
 
 
 def studies():
@@ -307,7 +324,17 @@ def start_up():
 
 
 if __name__ == "__main__":
-    tables = sampling, others, own_gradient, own_gradient_in_studies, runs, studies, trajectories, start_up
+    tables = (
+        sampling,
+        others,
+        own_gradient,
+        own_gradient_in_studies,
+        runs,
+        runs_by_scheme,
+        studies,
+        trajectories,
+        start_up,
+    )
     sections = {table.__name__: table for table in tables}
     print(f"Processor: {processor()}")
     for name in sys.argv[1:] or sections:
