@@ -1,4 +1,5 @@
 import copy
+import itertools
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from ubusweep import theory
 from ubusweep.chains import start_chains
 from ubusweep.estimators.ladder import Ladder
 from ubusweep.kernels.coupling import Coupling
-from ubusweep.kernels.program import BURST, PAIR, SHARED, advance, assemble, observe
+from ubusweep.kernels.program import BURST, PAIR, SHARED, advance, assemble, observe, period_steps
 from ubusweep.kernels.stages import plan_period
 from ubusweep.kernels.stepping import Ensemble
 from ubusweep.schemes import UBU, Level, Scheme
@@ -168,14 +169,15 @@ def test_any_word_follows_its_flows(word):
     check_path_by_path(Ladder(Scheme(word), 2).levels, Product(d=2, shift=1), 3)
 
 
-@pytest.mark.parametrize("scheme", SCHEMES)
-def test_every_level_has_its_exact_stationary_law(scheme):
+@pytest.mark.parametrize("scheme", [*SCHEMES, "aoboa", "aooba"])
+def test_every_level_has_its_exact_stationary_law_within_a_period_and_at_its_end(scheme):
     coupling, d = Coupling(Ladder(Scheme(scheme), 4).levels, 1.0, GAMMA, C), 100_000
     ensemble = start_chains(Gaussian(d=d, m=4, L=4), coupling, [bytes(16)], 1, range(d))
-    ensemble.run(ensemble.assemble(advance(coupling, 37)), ensemble.new_draws(0))
-    for level, states in zip(coupling.levels, ensemble.current().swapaxes(0, 1), strict=True):
+    pieces = advance(coupling, 37) + observe(coupling, np.array([3, period_steps(coupling)]))
+    ensemble.run(ensemble.assemble(pieces), draws := ensemble.new_draws(2))
+    for (index, level), draw in itertools.product(enumerate(coupling.levels), range(2)):
         exact = theory.stationary_covariance(level.scheme.name, [4], 1 / level.substeps, GAMMA, C)[0]
-        white = np.linalg.solve(np.linalg.cholesky(exact), states.reshape(2, d))
+        white = np.linalg.solve(np.linalg.cholesky(exact), draws[:, index, draw, :d])
         np.testing.assert_allclose(white @ white.T / d, np.eye(2), atol=4.5 * np.sqrt(2 / d))
 
 

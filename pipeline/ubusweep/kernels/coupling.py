@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -48,10 +48,13 @@ class Coupling:
 
     @cached_property
     def mirrors(self) -> dict[int, int]:
-        """For each plain level that also runs reflected, the number of that reflection."""
-        plain = {level: index for index, level in enumerate(self.levels) if not level.reflected}
-        images = {replace(level, reflected=True): index for level, index in plain.items()}
-        return {images[level]: index for index, level in enumerate(self.levels) if level in images}
+        """Each mirror's level. A mirror is a later level that is the same but reflected."""
+        result: dict[int, int] = {}
+        for (plain, level), (later, other) in combinations(enumerate(self.levels), 2):
+            free = later not in result and plain not in result.values()
+            if free and not level.reflected and other == replace(level, reflected=True):
+                result[later] = plain
+        return result
 
     def _moves(self, level: Level) -> tuple[Move, ...]:
         whole, moves = self.increment, []

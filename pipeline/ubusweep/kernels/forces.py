@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from ubusweep.kernels.calls import call_c, call_python, numbers_of
 from ubusweep.kernels.compiling import FEW_REGISTERS, UNCOUNTED, inline
 from ubusweep.kernels.elementary import fill_tanh, tanh
-from ubusweep.kernels.lanes import WIDTH, fma, load_like, row, shifted
+from ubusweep.kernels.lanes import WIDTH, fma, load_register, row, shifted
 from ubusweep.kernels.projections import Projected, fill_projected
 from ubusweep.kernels.sign_sums import Cosines, fill_cosines
 from ubusweep.metrics import Array
@@ -85,7 +85,7 @@ def source(field: Any, level: int, stored: Any) -> Any:
 
 
 def force(field: Any, x: Any, gradients: Any, lane: int) -> Any:
-    """In compiled code, the gradient at the lanes x, divided by `unit`."""
+    """In compiled code, the gradient at a register of lanes x, divided by `unit`."""
 
 
 def unit(field: Any) -> Any:
@@ -120,21 +120,21 @@ def _source(field: Any, level: Any, stored: Any) -> Any:
 
 
 def _diagonal(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    return load_like(row(field.eigenvalues, 0), lane, x) * x
+    return load_register(row(field.eigenvalues, 0), lane) * x
 
 
 def _log_cosh(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    term = load_like(gradients[0], lane, x) if FEW_REGISTERS else tanh(x, field.sharpness, field.shift)
+    term = load_register(gradients[0], lane) if FEW_REGISTERS else tanh(x, field.sharpness, field.shift)
     return fma(term, field.height / field.m, x)
 
 
 def _stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
-    return load_like(gradients[0], lane, x)
+    return load_register(gradients[0], lane)
 
 
 def _lent_or_stored(field: Any, x: Any, gradients: Any, lane: Any) -> Any:
     lent, stored, whole = gradients
-    return load_like(lent if lane < whole else stored, lane, x)
+    return load_register(lent if lane < whole else stored, lane)
 
 
 @overload(force, jit_options=_INLINED)

@@ -241,12 +241,6 @@ load, load_part, load_register, load_four, load_eight = map(_loader, (WIDTH, PAR
 
 
 @intrinsic
-def load_like(typer: Any, pointer: Any, start: Any, other: Any) -> Any:
-    """As many lanes as the other has."""
-    return Lanes(pointer.dtype, other.width)(pointer, types.intp, other), _load
-
-
-@intrinsic
 def four_sums(typer: Any, vectors: Any) -> Any:
     """The sum of each of four registers, taken in pairs, as a vector of four."""
 

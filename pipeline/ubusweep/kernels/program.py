@@ -13,11 +13,12 @@ from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.stages import Period, Stage, plan_period
 from ubusweep.metrics import Array
 
-# An instruction is (code, a, b, first term, count, mirror's count), where a stage counts its terms of noise:
+# An instruction is (code, a, b, first term, count, mirror's count), where a stage counts its terms of noise.
+# A mirror's terms follow. They are twice the increments' terms, and its noise is their sum less the stage's.
 NOISE = 0  # `count` pairs from stream a, in rows from b on with first members first; or one `SHARED` row
 PASSING_NOISE = 1  # the same, for a shared normal of stream 0 whose one use is as the next stage's only term
 SIDE_STREAM = 2  # derive stream 1 from stream 0
-STAGE = 3  # on row a of the state, then unless b is 0 on its mirror b, whose noise is its own terms less a's
+STAGE = 3  # on row a of the state, and on its mirror if that is a later row b
 RECORD = 4  # the same, but written to level b of the current draw
 GRADIENT = 5  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
 NEXT_DRAW = 6
@@ -149,9 +150,10 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
     """A level's gradient is put off until just before its next stage, so no result outlasts the next call."""
     rows, result, last_draw, turns = state_rows(coupling), [], 0, itertools.count()
     rounds = [level.gradients_per_step for level in coupling.levels]
+    mirror_of = {level: mirror for mirror, level in coupling.mirrors.items()}
 
     def staged(stage: Stage) -> _Instruction:
-        if (mirror := coupling.mirrors.get(stage.level)) is None:
+        if (mirror := mirror_of.get(stage.level)) is None:
             return _Instruction(STAGE, rows[stage.level], 0, stage)
         return _Instruction(STAGE, rows[stage.level], rows[mirror], stage, unreflected=period.increments)
 
@@ -161,7 +163,7 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
     for (step, number), group in itertools.groupby(sorted(period.stages, key=moment), moment):
         stages = list(group)
         if number >= 0:
-            result += [staged(stage) for stage in stages if stage.level not in coupling.mirrors.values()]
+            result += [staged(stage) for stage in stages if stage.level not in coupling.mirrors]
         if number >= 0 and step < piece.steps:
             staged_next = sum((number + 1) % max(rounds) < own for own in rounds)
             result.append(_Instruction(GRADIENT, staged_next, next(turns)))

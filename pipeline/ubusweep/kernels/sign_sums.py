@@ -16,7 +16,7 @@ from ubusweep.kernels.elementary import principal_angle, principal_sin
 from ubusweep.kernels.lanes import aligned_empty, load_eight, row, shifted, store
 from ubusweep.metrics import Array
 
-SPARE_ROWS = 3
+SPARE_ROWS = 3  # a pass reads four bytes, and a row may have only one
 _BITS = 6
 _PASS_TABLES, _PASS_BYTES = 4, 3
 _CHAINS = 8

@@ -43,7 +43,8 @@ class Period:
 
     The first `normals` rows of `basis` are the normals that drive it, in terms of those behind the Brownian
     path. Views use further ones, from a separate stream, so that looking does not change the chain.
-    Beside reflected levels, some normals are the steps' `increments`, and reflection negates all others.
+    Where there are mirrors, some normals are the steps' `increments`, and reflection negates all others. So a
+    mirror's stages need no weights of their own, except for views.
     """
 
     stages: list[Stage]
@@ -121,6 +122,8 @@ def plan_period(coupling: Coupling, steps: int, views: bool = False) -> Period:
             basis.include(np.kron(np.eye(steps)[stage.step], coupling.increment))
         if stage.view:
             waiting.append((stage, owed[stage.level]))
+        elif stage.level in coupling.mirrors:
+            owed[stage.level] = -owed[coupling.mirrors[stage.level]]  # no increment is ever owed
         else:
             owed[stage.level] = basis.settle(stage, owed[stage.level], velocity_too=stage.step == steps)
     normals = basis.size
