@@ -176,7 +176,8 @@ def whole_run(target, d, h, scheme="ubu", **run):
         file.write_text("\n".join(line for table in lines for line in table))
         gradients = ubusweep.plan(file).gradient_evaluations  # it also leaves the kernels compiled
         done = command("run", file, "--store", store, "--workers", 1, "--json")
-        yield SimpleNamespace(**done._asdict(), study=file, store=store, gradients=gradients)
+        built = ubusweep.load_study(file).build_target(d[0])
+        yield SimpleNamespace(**done._asdict(), study=file, store=store, gradients=gradients, target=built)
 
 
 def _blas_peak():
@@ -192,11 +193,10 @@ def _multiplications(target):
     return 4 * target.d**2 * (target.kind in ("ridge", "network"))
 
 
-def _jax_gradient_seconds(run, d, scheme="ubu"):
+def _jax_gradient_seconds(run, scheme="ubu"):
     """Of the eight seeds' chains, alone and with two references beside them."""
-    target = ubusweep.load_study(run.study).build_target(d)
     steps = max(20, int(0.05 * run.gradients / run.seconds / 8))
-    return [jax_steps.step_seconds(target, scheme, chains, steps) / chains for chains in (8, 24)]
+    return [jax_steps.step_seconds(run.target, scheme, chains, steps) / chains for chains in (8, 24)]
 
 
 def runs():
@@ -220,8 +220,8 @@ def runs():
         ({"kind": "rough"}, 96, [0.1]),
     ):
         with whole_run(keys, [d], h) as run:
-            ours, target = run.seconds / run.gradients, ubusweep.load_study(run.study).build_target(d)
-            theirs = _jax_gradient_seconds(run, d)
+            ours, target = run.seconds / run.gradients, run.target
+        theirs = _jax_gradient_seconds(run)
         share = f"{2 * _multiplications(target) / ours / peak:.0%}" if _multiplications(target) else ""
         rows.append(
             [
@@ -254,7 +254,8 @@ def runs_by_scheme():
         rows.append([scheme])
         for kind in ("gaussian", "product"):
             with whole_run({"kind": kind}, [d], [0.25, 0.125], scheme) as run:
-                ours, theirs = run.seconds / run.gradients, min(_jax_gradient_seconds(run, d, scheme))
+                ours = run.seconds / run.gradients
+            theirs = min(_jax_gradient_seconds(run, scheme))
             rows[-1] += [f"{ours / d * 1e9:.2f}", f"{theirs / d * 1e9:.2f}", f"{theirs / ours:.1f}"]
     return markdown(["Scheme", "gaussian", "JAX", "Times as fast", "product", "JAX", "Times as fast"], rows)
 
