@@ -180,6 +180,7 @@ def reinterpret(typer: Any, a: Any, dtype: Any) -> Any:
 _CONVERSIONS = {
     (types.int32, types.float32): "sitofp",
     (types.float32, types.float64): "fpext",
+    (types.float64, types.float64): "bitcast",
     (types.uint32, types.uint64): "zext",
     (types.uint64, types.uint32): "trunc",
 }

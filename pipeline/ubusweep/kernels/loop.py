@@ -40,9 +40,19 @@ from ubusweep.kernels.passes import (
     long_stage,
     move_by_normals,
     short_stage,
+    sum_increment,
     term,
 )
-from ubusweep.kernels.program import GRADIENT, NEXT_DRAW, PASSING_NOISE, RECORD, SHARED, SIDE_STREAM, STAGE
+from ubusweep.kernels.program import (
+    GRADIENT,
+    INCREMENT,
+    NEXT_DRAW,
+    PASSING_NOISE,
+    RECORD,
+    SHARED,
+    SIDE_STREAM,
+    STAGE,
+)
 
 _NEAR_LANES = 2**12  # so few that fetching them ahead only takes time
 _CACHED_LANES = 2**20
@@ -150,7 +160,7 @@ def _work_on_lanes(
     program: Any, index: int, arrays: Any, field: Any, lanes: Any, draw: int, in_strips: bool
 ) -> None:
     """An instruction that treats each lane apart, on lanes (origin of the normals, start, stop)."""
-    (state, words, normals, records, capacity), (_, start, stop) = arrays, lanes
+    (state, words, normals, increments, records, capacity), (_, start, stop) = arrays, lanes
     levels, pitch, instruction = len(state) // 3, words.shape[1], row(program.instructions, index)
     code, a, b, count = instruction[0], instruction[1], instruction[2], instruction[4]
     # A stage's own fetching pays only for several levels that have left the cache.
@@ -169,6 +179,8 @@ def _work_on_lanes(
             pairs = row(normals, b), row(normals, b + 1), 1, normals.shape[1]
             # In three passes, fetching gains nothing for a study's several levels.
             _own_noise(row(words, 4 * a), pitch, pairs, lanes, upcoming, far and not FEW_REGISTERS)
+    elif code == INCREMENT:
+        sum_increment(program, index, (normals, increments), lanes)
     elif code == SIDE_STREAM:
         if program.batch == SHARED:
             start, stop = start // SHARING * WIDTH, -(-stop // SHARING) * WIDTH
@@ -181,8 +193,8 @@ def _work_on_lanes(
         if count == 2 and not mirrored:
             short_stage(program, index, field, rows, normals, lanes, True, fetch)
         else:
-            both = rows, _in_place(field, state, b if mirrored else a)
-            long_stage(program, index, field, both, normals, lanes, mirrored, fetch)
+            both = rows, _in_place(field, state, b) if mirrored else rows
+            long_stage(program, index, field, both, (normals, increments), lanes, mirrored, fetch)
 
 
 @uncounted_inline
@@ -207,9 +219,9 @@ def _run(program: Any, arrays: Any, field: Any, lanes: int, first_draw: int, in_
 
     A block of lanes runs the whole program. Strips need all lanes to be in one block.
     """
-    state, words, normals, draws = arrays
+    state, words, normals, increments, draws = arrays
     levels, pitch, block, capacity = len(state) // 3, state.shape[1], normals.shape[1], draws.shape[2]
-    rows = state, words, normals, draws.reshape(2 * levels * capacity, pitch), capacity
+    rows = state, words, normals, increments, draws.reshape(2 * levels * capacity, pitch), capacity
     x, g = row(state, levels), row(state, 2 * levels)
     for origin in range(0, lanes, block):
         end, draw = min(origin + block, lanes), first_draw

@@ -96,6 +96,22 @@ def fetch_rows(rows: Any, lane: int) -> None:
 
 
 @uncounted_inline
+def _fetch_terms(program: Any, numbers: Any, normals: Any, place: int) -> None:
+    for number in range(numbers[0], numbers[1]):
+        prefetch(term(program, normals, number)[0], place)
+
+
+@uncounted_inline
+def sum_increment(program: Any, index: int, noise_rows: Any, lanes: Any) -> None:
+    (origin, start, stop), (normals, increments) = lanes, noise_rows
+    instruction = row(program.instructions, index)
+    result, numbers = row(increments, instruction[1]), (instruction[3], instruction[3] + instruction[4])
+    for vector in range(start // WIDTH, stop // WIDTH):
+        place = vector * WIDTH - origin
+        store(result, place, _add_terms((splat(0.0), splat(0.0)), program, numbers, normals, place)[0])
+
+
+@uncounted_inline
 def short_stage(
     program: Any, index: int, field: Any, rows: Any, normals: Any, lanes: Any, two_terms: bool, fetch: bool
 ) -> None:
@@ -119,11 +135,11 @@ def short_stage(
 
 @uncounted_inline
 def long_stage(
-    program: Any, index: int, field: Any, both: Any, normals: Any, lanes: Any, mirrored: bool, fetch: bool
+    program: Any, index: int, field: Any, both: Any, noise_rows: Any, lanes: Any, mirrored: bool, fetch: bool
 ) -> None:
     """With any number of terms, on the rows of a level and perhaps of its mirror, which reuses their sum."""
     (origin, start, stop), instruction = lanes, row(program.instructions, index)
-    first, middle = instruction[3], instruction[3] + instruction[4]
+    (normals, increments), first, middle = noise_rows, instruction[3], instruction[3] + instruction[4]
     last, stage = middle + instruction[5], coefficients(program, index, field)
     for vector in range(start // WIDTH, stop // WIDTH):
         lane, place = vector * WIDTH, vector * WIDTH - origin
@@ -131,10 +147,11 @@ def long_stage(
             fetch_rows(both[0], lane + STRIP)
             if mirrored:
                 fetch_rows(both[1], lane + STRIP)
-            for number in range(first, middle):
-                prefetch(term(program, normals, number)[0], place + STRIP)
+            _fetch_terms(program, (first, middle), normals, place + STRIP)
+            _fetch_terms(program, (middle, last), increments, place + STRIP)
         noise = _add_terms((splat(0.0), splat(0.0)), program, (first, middle), normals, place)
-        _move_by_noise(field, both[0], lane, stage, noise)
         if mirrored:
-            noise = _add_terms((noise[0] * -1.0, noise[1] * -1.0), program, (middle, last), normals, place)
-            _move_by_noise(field, both[1], lane, stage, noise)
+            _move_by_noise(field, both[0], lane, stage, noise)
+            noise = noise[0] * -1.0, noise[1] * -1.0
+        noise = _add_terms(noise, program, (middle, last), increments, place)
+        _move_by_noise(field, both[1], lane, stage, noise)

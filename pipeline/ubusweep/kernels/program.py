@@ -13,15 +13,18 @@ from ubusweep.kernels.coupling import Coupling
 from ubusweep.kernels.stages import Period, Stage, plan_period
 from ubusweep.metrics import Array
 
-# An instruction is (code, a, b, first term, count, mirror's count), where a stage counts its terms of noise.
-# A mirror's terms follow. They are twice the increments' terms, and its noise is their sum less the stage's.
+# An instruction is (code, a, b, first term, count, count of increments). A stage counts its terms of normals,
+# and those of `Stage.by_increment` follow them.
 NOISE = 0  # `count` pairs from stream a, in rows from b on with first members first; or one `SHARED` row
 PASSING_NOISE = 1  # the same, for a shared normal of stream 0 whose one use is as the next stage's only term
 SIDE_STREAM = 2  # derive stream 1 from stream 0
-STAGE = 3  # on row a of the state, and on its mirror if that is a later row b
-RECORD = 4  # the same, but written to level b of the current draw
-GRADIENT = 5  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
-NEXT_DRAW = 6
+INCREMENT = 3  # a step's, from `count` terms, to row a of the increments
+STAGE = 4  # on row a of the state, and on its mirror if that is a later row b
+RECORD = 5  # the same, but written to level b of the current draw
+GRADIENT = 6  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
+NEXT_DRAW = 7
+
+INCREMENT_ROWS = 2  # steps take turns at them
 
 # How many normals of a lane one instruction makes. `PAIR` and `BURST` give the same normals.
 SHARED = 1  # lanes take turns at their streams
@@ -139,8 +142,6 @@ class _Instruction:
     b: int = 0
     stage: Stage | None = None
     pairs: int = 0
-    unreflected: frozenset[int] = frozenset()
-    """The normals that have the same sign for a mirror."""
 
     def normals(self) -> list[int]:
         return [] if self.stage is None else list(np.flatnonzero(self.stage.weights.any(axis=0)).tolist())
@@ -153,15 +154,18 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
     mirror_of = {level: mirror for mirror, level in coupling.mirrors.items()}
 
     def staged(stage: Stage) -> _Instruction:
-        if (mirror := mirror_of.get(stage.level)) is None:
-            return _Instruction(STAGE, rows[stage.level], 0, stage)
-        return _Instruction(STAGE, rows[stage.level], rows[mirror], stage, unreflected=period.increments)
+        mirror = mirror_of.get(stage.level)
+        return _Instruction(STAGE, rows[stage.level], 0 if mirror is None else rows[mirror], stage)
 
     def moment(stage: Stage) -> tuple[int, int]:
         return stage.step, -1 if stage.view else stage.round
 
     for (step, number), group in itertools.groupby(sorted(period.stages, key=moment), moment):
         stages = list(group)
+        if number == 0 and step < len(period.increments):
+            as_velocity = np.outer([1, 0], period.increments[step])
+            terms = Stage(0, as_velocity, weights=as_velocity)
+            result.append(_Instruction(INCREMENT, step % INCREMENT_ROWS, 0, terms))
         if number >= 0:
             result += [staged(stage) for stage in stages if stage.level not in coupling.mirrors]
         if number >= 0 and step < piece.steps:
@@ -210,7 +214,7 @@ class _Assembler:
             self._emit(_Instruction(SIDE_STREAM))
         for index, (instruction, used) in enumerate(zip(instructions, sources, strict=True)):
             place = {key: row for key, row in place.items() if last_use.get(key, -1) >= index}
-            self.fleeting &= instruction.code < GRADIENT or not place
+            self.fleeting &= instruction.code != INCREMENT and (instruction.code < GRADIENT or not place)
             alone = self.group == len(used) == 1 and instruction.code == STAGE and not instruction.b
             for stream, group, _ in used:
                 passing = alone and made[stream] == group and last_use[stream, group] == index
@@ -225,17 +229,14 @@ class _Assembler:
         return first, len(self.instructions)
 
     def _emit(self, instruction: _Instruction, rows: Sequence[int] = ()) -> None:
-        stage, own, mirrored = instruction.stage, [], []
+        stage, own, increments = instruction.stage, [], []
         self.coefficients.append((0, 0, 0, 0) if stage is None else (*stage.matrix[:, 0], *stage.kick))
         if stage is not None:
-            terms = [
-                (n, row, stage.weights[:, n]) for n, row in zip(instruction.normals(), rows, strict=True)
-            ]
-            own = [(row, weights) for _, row, weights in terms] or [(0, np.zeros(2))]  # the loop needs a term
-            mirrored = [(row, 2 * weights) for n, row, weights in terms if n in instruction.unreflected]
-        counts = instruction.pairs or len(own), len(mirrored)
+            own = list(zip(rows, stage.weights.T[instruction.normals()], strict=True))
+            increments = [(step % INCREMENT_ROWS, weights) for step, weights in stage.by_increment.items()]
+        counts = instruction.pairs or len(own), len(increments)
         self.instructions.append((instruction.code, instruction.a, instruction.b, len(self.terms), *counts))
-        self.terms += own + mirrored
+        self.terms += own + increments
 
 
 @lru_cache(maxsize=256)

@@ -24,6 +24,9 @@ class Stage:
 
     It comes before the gradient numbered `round` in the step numbered `step`. A `view` changes nothing:
     it gives the state as it is when that step starts.
+
+    `by_increment` has weights on the increments of the steps that it names. For a level with a mirror, their
+    sum less the level's noise is the mirror's. For any other level, their sum is its noise.
     """
 
     level: int
@@ -31,6 +34,7 @@ class Stage:
     matrix: Array = field(default_factory=lambda: np.eye(2))
     kick: Array = field(default_factory=lambda: np.zeros(2))
     weights: Array = field(default_factory=lambda: np.zeros((2, 0)))
+    by_increment: dict[int, Array] = field(default_factory=dict)
     step: int = 0
     round: int = 0
     time: Fraction = Fraction(0)
@@ -43,14 +47,18 @@ class Period:
 
     The first `normals` rows of `basis` are the normals that drive it, in terms of those behind the Brownian
     path. Views use further ones, from a separate stream, so that looking does not change the chain.
-    Where there are mirrors, some normals are the steps' `increments`, and reflection negates all others. So a
-    mirror's stages need no weights of their own, except for views.
+    Where there are mirrors, `increments` has each step's in terms of the normals. Reflection keeps those and
+    negates all else, so a mirror's stages need no weights of their own, except for views.
     """
 
     stages: list[Stage]
     basis: Array
     normals: int
-    increments: frozenset[int]
+    increments: Array
+
+
+def _without_rounding(weights: Array, noise: Array) -> Array:
+    return np.asarray(weights * (abs(weights) > _NEGLIGIBLE * np.linalg.norm(noise, axis=1, keepdims=True)))
 
 
 class _Basis:
@@ -79,7 +87,7 @@ class _Basis:
         if velocity_too:
             self.include(noise[0])
         weights = noise @ self.rows.T
-        stage.weights = weights * (abs(weights) > _NEGLIGIBLE * np.linalg.norm(noise, axis=1, keepdims=True))
+        stage.weights = _without_rounding(weights, noise)
         rest = (noise - weights @ self.rows) * [[1], [0]]
         # Where x reveals all of v's noise, as in BAOAB, what rounding leaves must not cost a normal.
         return rest * (np.linalg.norm(rest) > _DEPENDENT * np.linalg.norm(noise[0]))
@@ -107,6 +115,21 @@ def _merge_flows(coupling: Coupling, level: int, steps: int, views: bool) -> lis
     return [*stages, replace(stage, step=steps, time=time)]
 
 
+def _use_increments(stage: Stage, increments: Array, has_mirror: bool) -> None:
+    """A stage's noise lies within its own step and the one before."""
+    first, weights = max(stage.step - 1, 0), stage.weights
+    near = increments[first : stage.step + 1]
+    shares = _without_rounding(weights @ near[:, : weights.shape[1]].T, weights)
+    rest = np.pad(weights, ((0, 0), (0, near.shape[1] - weights.shape[1]))) - shares @ near
+    if has_mirror:
+        shares *= 2
+    elif (np.linalg.norm(rest, axis=1) <= _DEPENDENT * np.linalg.norm(weights, axis=1)).all():
+        stage.weights = weights[:, :0]
+    else:
+        return
+    stage.by_increment = {step: share for step, share in enumerate(shares.T, first) if share.any()}
+
+
 @lru_cache(maxsize=16)
 def plan_period(coupling: Coupling, steps: int, views: bool = False) -> Period:
     """The stages of all levels over that many steps, with a view after each inner step if asked for."""
@@ -115,18 +138,24 @@ def plan_period(coupling: Coupling, steps: int, views: bool = False) -> Period:
     stages.sort(key=lambda stage: stage.time)  # in order of time, each stage uses only recent normals
     basis = _Basis(stages[0].noise.shape[1])
     owed = [np.zeros_like(stages[0].noise) for _ in levels]
-    waiting, increments = [], list[int]()
+    increments = np.kron(np.eye(steps), coupling.increment)[: steps if coupling.mirrors else 0]
+    waiting, settled, ended = [], [], 0
     for stage in stages:
-        if coupling.mirrors and len(increments) == stage.step < steps and not stage.view:
-            increments.append(basis.size)
-            basis.include(np.kron(np.eye(steps)[stage.step], coupling.increment))
         if stage.view:
             waiting.append((stage, owed[stage.level]))
         elif stage.level in coupling.mirrors:
-            owed[stage.level] = -owed[coupling.mirrors[stage.level]]  # no increment is ever owed
+            plain = owed[coupling.mirrors[stage.level]]
+            owed[stage.level] = 2 * plain @ increments.T @ increments - plain
         else:
+            # Known any sooner, an increment would tie each of its step's stages to all the normals before.
+            for increment in increments[ended : stage.step]:
+                basis.include(increment)
+            ended = max(ended, stage.step)
             owed[stage.level] = basis.settle(stage, owed[stage.level], velocity_too=stage.step == steps)
-    normals = basis.size
+            settled.append(stage)
+    normals, increments = basis.size, _without_rounding(increments @ basis.rows.T, increments)
+    for stage in settled if coupling.mirrors else ():
+        _use_increments(stage, increments, stage.level in coupling.mirrors.values())
     for stage, owed_then in waiting:
         basis.settle(stage, owed_then, velocity_too=True)
-    return Period(stages, basis.rows, normals, frozenset(increments))
+    return Period(stages, basis.rows, normals, increments)

@@ -15,7 +15,17 @@ from ubusweep.kernels.gradients import ArrayGradient
 from ubusweep.kernels.lanes import WIDTH, aligned_zeros, padded_length
 from ubusweep.kernels.loop import LOOPS
 from ubusweep.kernels.noise import SHARING, name_lanes, seed_streams
-from ubusweep.kernels.program import BURST, GRADIENT, PAIR, SHARED, Piece, Program, assemble, state_rows
+from ubusweep.kernels.program import (
+    BURST,
+    GRADIENT,
+    INCREMENT_ROWS,
+    PAIR,
+    SHARED,
+    Piece,
+    Program,
+    assemble,
+    state_rows,
+)
 from ubusweep.kernels.projections import Projected
 from ubusweep.kernels.sign_sums import Cosines
 from ubusweep.metrics import Array
@@ -70,6 +80,7 @@ class Ensemble:
         self.state = aligned_zeros((3, len(self._rows), self.pitch))
         self.words = self._seed(streams, coordinates)
         self._normals = np.zeros((0, self._block), np.float32)
+        self._increments = aligned_zeros((INCREMENT_ROWS, self._block if coupling.mirrors else 0))
         # Some schemes open a step with the gradient that closed the last one.
         self._carries_gradient = not separable and any(
             level.scheme.name.strip("o").endswith("b") for level in coupling.levels
@@ -134,6 +145,6 @@ class Ensemble:
         assert program.batch == self.batch
         if len(self._normals) < program.normal_rows:
             self._normals = aligned_zeros((program.normal_rows, self._block), np.float32)
-        arrays = self.state.reshape(-1, self.pitch), self.words, self._normals, draws
+        arrays = self.state.reshape(-1, self.pitch), self.words, self._normals, self._increments, draws
         with self._in_use():
             LOOPS[type(self._field)](program, arrays, self._field, self._padded, first)
