@@ -156,7 +156,7 @@ def test_each_scheme_shares_the_path_of_its_references(scheme):
         check_path_by_path(Ladder(Scheme(scheme), refine).levels, Product(d=3, shift=1), 4)
 
 
-@pytest.mark.parametrize(("target", "shared"), [(Gaussian(d=300), False), (Ridge(d=530), True)], ids=repr)
+@pytest.mark.parametrize(("target", "shared"), [(Gaussian(d=300), False), (Ridge(d=1100), True)], ids=repr)
 @pytest.mark.parametrize("scheme", ["baoab", "obabo"])
 @pytest.mark.parametrize("h", [1e-3, 0.4])
 def test_reflected_chains_follow_the_reflected_path(target, shared, scheme, h):
@@ -212,6 +212,15 @@ def test_gradients_are_counted_as_they_are_called(word):
 @given(st.sampled_from(["baoab", "aboba", "bao", "abo"]), st.floats(1e-5, 3))
 def test_a_word_with_one_o_takes_one_normal_a_step(word, h):
     assert plan_period(Coupling((Level(Scheme(word)),), h, GAMMA, C), 16).normals == 16
+
+
+@given(st.sampled_from(["baoab", "aboba"]), st.floats(1e-4, 1))
+def test_mirrors_leave_a_stage_only_the_normals_since_its_last_gradient(word, h):
+    coupling = Coupling(Ladder(Scheme(word), 4).levels, h, GAMMA, C)
+    for stage in plan_period(coupling, 4).stages:
+        level, terms = coupling.levels[stage.level], stage.weights.any(axis=0).sum()
+        if not level.reflected and 1 < stage.step < 4:
+            assert terms == (8 // level.substeps if level.scheme == UBU else 0)
 
 
 def test_the_usual_schemes_take_one_gradient_a_step():

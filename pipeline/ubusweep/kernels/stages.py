@@ -138,7 +138,7 @@ def plan_period(coupling: Coupling, steps: int, views: bool = False) -> Period:
     stages.sort(key=lambda stage: stage.time)  # in order of time, each stage uses only recent normals
     basis = _Basis(stages[0].noise.shape[1])
     owed = [np.zeros_like(stages[0].noise) for _ in levels]
-    increments = np.kron(np.eye(steps), coupling.increment)[: steps if coupling.mirrors else 0]
+    increments = np.kron(np.eye(steps if coupling.mirrors else 0, steps), coupling.increment).astype(float)
     waiting, settled, ended = [], [], 0
     for stage in stages:
         if stage.view:
