@@ -62,6 +62,8 @@ class Simulation:
         self._capacity, self._chunk_draws = min(batch_capacity(problem, size), self.walk.draws), chunk_draws
         self._slabs, self._leg_steps = problem.slabs(), period_steps(self.coupling)
         self._outcomes = np.full(len(self._seeds), Outcome.FINISHED)
+        shape = 2, len(self.coupling.levels), problem.chains, chunk_draws, problem.slab
+        self._chunk = np.empty((len(self._wanted) if self.walk.kept else 0, *shape))
         self._enter(0)
 
     def _enter(self, slab: int) -> None:
@@ -72,8 +74,7 @@ class Simulation:
             self._target, self.coupling, streams, self._problem.chains, self.coordinates, shared
         )
         self._draws = self.ensemble.new_draws(self._capacity)
-        shape = 2, len(self.coupling.levels), self._problem.chains, self._chunk_draws, len(self.coordinates)
-        self._chunk = np.empty((len(self._wanted) if self.walk.kept else 0, *shape))
+        self._chunk[..., len(self.coordinates) :] = np.nan
 
     def snapshot(self) -> dict[str, Any]:
         """Everything that the rest of the run depends on."""
@@ -163,14 +164,14 @@ class Simulation:
         return bool(lost.any())
 
     def _keep(self, batch: Batch) -> None:
-        kept, length = self.walk.kept, self._chunk_draws
+        kept, length, width = self.walk.kept, self._chunk_draws, len(batch.coordinates)
         first, last = self._kept_before(batch.first), self._kept_before(batch.first + batch.size)
         while first < last:
             offset = first % length
             count = min(last - first, length - offset)
             states = batch.states[:, :, kept[first] - batch.first :: kept.step][:, :, :count]
             for chunk, index in zip(self._chunk, self._wanted, strict=True):
-                chunk[..., offset : offset + count, :] = states[:, :, :, index].swapaxes(2, 3)
+                chunk[..., offset : offset + count, :width] = states[:, :, :, index].swapaxes(2, 3)
             first += count
             if first == len(kept) or not first % length:
                 self._chunk[..., offset + count :, :] = np.nan

@@ -177,15 +177,13 @@ class Cells:
                 yield name, file, (*self.address(point, seed), ..., *within)
 
     def write_states(self, point: Point, seed: int, first: int, coordinates: range, states: Array) -> None:
-        """One whole chunk of draws from number `first`, as (v or x, level, chain, draw, coordinate)."""
-        assert states.shape[-2] == self.draws_per_chunk
-        if spare := self.problem.slab - len(coordinates):
-            states = np.pad(states, [(0, 0)] * 4 + [(0, spare)], constant_values=np.nan)
+        """A chunk from draw `first` on, as (v or x, level, chain, draw, coordinate), padded with NaN."""
+        assert states.shape[-2:] == (self.draws_per_chunk, self.problem.slab)
         for name, file in self._state_files(point, seed, first, coordinates).items():
             self._write(file, *_planes(name, states))
 
     def read_states(self, point: Point, seed: int, first: int, coordinates: range, into: Array) -> None:
-        """What `write_states` wrote, padded to the width of a whole slab."""
+        """What `write_states` wrote."""
         for name, file in self._state_files(point, seed, first, coordinates).items():
             with _reading(name, point):
                 read_chunk(file, *_planes(name, into))
