@@ -55,6 +55,16 @@ def aligned_empty(rows: int, columns: int) -> Any:
     return raw[start : start + rows * columns].reshape(rows, columns)
 
 
+@inline
+def chain_starts(rows: Any, first: int, last: int, d: int) -> Any:
+    """In compiled code, where those chains start, in each row in turn."""
+    starts = np.empty((len(rows), last - first), np.intp)
+    for index in range(len(rows)):
+        for chain in range(first, last):
+            starts[index, chain - first] = index * rows.shape[1] + chain * d
+    return starts.ravel()
+
+
 def padded_length(length: int, unit: int = WIDTH) -> int:
     return -(-length // unit) * unit
 

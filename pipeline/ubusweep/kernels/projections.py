@@ -13,7 +13,7 @@ from ubusweep.kernels import thin
 from ubusweep.kernels.activations import log_cosh_slopes, softmax_slopes, squared_error_slopes
 from ubusweep.kernels.blas import PLAIN, TRANSPOSED, gemm
 from ubusweep.kernels.compiling import inline, kernel
-from ubusweep.kernels.lanes import WIDTH, aligned_empty, row
+from ubusweep.kernels.lanes import WIDTH, aligned_empty, chain_starts, row
 from ubusweep.kernels.moves import Moves, spread
 from ubusweep.metrics import Array
 
@@ -168,23 +168,13 @@ def _scatter(field: Any, total: Array, x: Any, g: Any, starts: Any) -> None:
             g[rest + j] = prior * x[rest + j] + scale * pulled[j]
 
 
-@inline
-def _offsets(rows: Array, first: int, last: int, d: int) -> Any:
-    """Where those chains start, in each row in turn."""
-    starts = np.empty((len(rows), last - first), np.intp)
-    for index in range(len(rows)):
-        for chain in range(first, last):
-            starts[index, chain - first] = index * rows.shape[1] + chain * d
-    return starts.ravel()
-
-
 @kernel
 def fill_projected(field: Any, dgemm: int, x: Array, g: Array, chains: int, turn: int) -> None:
     """Write the gradients at x to g. Each row of both begins with that many chains' coordinates.
 
     On every other `turn` the table is read from its end, which the one before left in the cache.
     """
-    starts = _offsets(x, 0, chains, field.units * field.table.shape[1])
+    starts = chain_starts(x, 0, chains, field.units * field.table.shape[1])
     unmoved = Moves(starts[:0], field.data[:0])
     for first in range(0, len(starts), _GROUP):
         group = starts[first : first + _GROUP]
@@ -205,7 +195,7 @@ def fill_moved(field: Any, dgemm: int, vectors: Array, moves: Any, g: Array) -> 
     spread(row(vectors, 0), moves, vectors.shape[1], points)
     for first in range(0, chains, _MOVED_GROUP):
         last = min(first + _MOVED_GROUP, chains)
-        weights, own = _gather(field, row(vectors, 0), _offsets(vectors, first, last, d))
+        weights, own = _gather(field, row(vectors, 0), chain_starts(vectors, first, last, d))
         own, bounds = own.reshape(len(vectors), -1), np.empty((len(g), last - first))
         for point in range(len(g)):
             for chain in range(last - first):
@@ -213,4 +203,4 @@ def fill_moved(field: Any, dgemm: int, vectors: Array, moves: Any, g: Array) -> 
                     own[0, chain] + abs(moves.distance[point]) * own[moves.along[point], chain]
                 )
         total = _pull_back(field, dgemm, weights, bounds.ravel(), moves, False)
-        _scatter(field, total, points, points, _offsets(g, first, last, d))
+        _scatter(field, total, points, points, chain_starts(g, first, last, d))

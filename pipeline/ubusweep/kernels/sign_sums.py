@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ubusweep.kernels.compiling import inline, kernel
 from ubusweep.kernels.elementary import principal_angle, principal_sin
-from ubusweep.kernels.lanes import aligned_empty, load_eight, row, shifted, store
+from ubusweep.kernels.lanes import aligned_empty, chain_starts, load_eight, row, shifted, store
 from ubusweep.metrics import Array
 
 SPARE_ROWS = 3  # a pass reads four bytes, and a row may have only one
@@ -127,12 +127,12 @@ def fill_cosines(field: Any, x: Array, g: Array, chains: int) -> None:
     tables, bins = aligned_empty(groups, _TABLE), aligned_empty(groups, _TABLE)
     by_chain, space = aligned_empty(groups * _BITS, _CHAINS), aligned_empty(batch + 1, _CHAINS)
     space[batch] = 0.0  # it is read ahead, and a stray subnormal would be slow
-    for first in range(0, len(x) * chains, _CHAINS):
-        members = min(_CHAINS, len(x) * chains - first)
+    starts = chain_starts(x, 0, chains, d)
+    for first in range(0, len(starts), _CHAINS):
+        members = min(_CHAINS, len(starts) - first)
         by_chain.fill(0.0)
         for member in range(members):
-            level, chain = divmod(first + member, chains)
-            own = shifted(row(x, level), chain * d)
+            own = shifted(row(x, 0), starts[first + member])
             for j in range(d):
                 by_chain[j, member] = own[j] * (1 / math.pi)
         for group in range(groups):
@@ -144,7 +144,7 @@ def fill_cosines(field: Any, x: Array, g: Array, chains: int) -> None:
         for group in range(groups):
             _collect(row(bins, group), row(by_chain, group * _BITS))
         for member in range(members):
-            level, chain = divmod(first + member, chains)
-            own, result = shifted(row(x, level), chain * d), shifted(row(g, level), chain * d)
+            start = starts[first + member]
+            own, result = shifted(row(x, 0), start), shifted(row(g, 0), start)
             for j in range(d):
                 result[j] = own[j] - field.amplitude * by_chain[j, member]
