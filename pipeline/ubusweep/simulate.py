@@ -20,7 +20,7 @@ from ubusweep.targets import Target
 from ubusweep.targets.separable import SeparableTarget
 
 StateSink = Callable[[int, int, range, Array], None]
-"""Takes a seed, the number of a chunk's first kept draw, its coordinates, and the chunk."""
+"""Takes a seed, the number of a chunk's first kept draw, its coordinates, and the padded chunk."""
 
 _BATCH_VALUES = 2**17
 _BATCH_ROWS = 256  # unless one draw has more; a target's gradient is given up to twice as many at once

@@ -5,6 +5,7 @@ import pytest
 from in_memory import InMemory
 from models import model
 from ubusweep.simulate import tile_size
+from ubusweep.study.spec import MAX_REFINE
 from ubusweep.sweep.footprint import PROCESS_BYTES, peak_memory
 from ubusweep.targets import Network
 
@@ -24,8 +25,15 @@ from ubusweep.targets import Network
 )
 @pytest.mark.parametrize("scheme", ["ubu", "obabo"])
 def test_the_planned_memory_covers_a_tiles_peak(target, d, chains, scheme):
-    cell = InMemory(target, d, 0.25, scheme, time=8, burn_in=1, chains=chains, keep=4)
+    check_peak(InMemory(target, d, 0.25, scheme, time=8, burn_in=1, chains=chains, keep=4))
 
+
+@pytest.mark.parametrize("scheme", ["ubu", "obabo"])
+def test_it_covers_the_normals_of_the_finest_references(scheme):
+    check_peak(InMemory(model(mode=0), 20_000, 0.25, scheme, time=1, burn_in=1, refine=MAX_REFINE))
+
+
+def check_peak(cell):
     def run():
         simulation = cell.simulation(range(tile_size(cell.problem, cell.target)), lambda *chunk: None, 4)
         list(simulation.legs())

@@ -165,7 +165,7 @@ def _work_on_lanes(
     code, a, b, count = instruction[0], instruction[1], instruction[2], instruction[4]
     # A stage's own fetching pays only for several levels that have left the cache.
     fetch = in_strips and levels > 1 and 2 * levels * state.shape[1] > _CACHED_LANES
-    mirrored = code == STAGE and b > 0
+    mirrored = code == STAGE and b > 0  # any other stage that has normals has no increments
     if code == STAGE and count == 1 and not mirrored:
         short_stage(program, index, field, _in_place(field, state, a), normals, lanes, False, fetch)
     elif code <= PASSING_NOISE:

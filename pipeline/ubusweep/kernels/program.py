@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ RECORD = 5  # the same, but written to level b of the current draw
 GRADIENT = 6  # number b of its period, for the first a rows of the state. Lower codes treat each lane apart
 NEXT_DRAW = 7
 
-INCREMENT_ROWS = 2  # steps take turns at them
+INCREMENT_ROWS = 2  # steps take turns at them, since a stage needs its own step's and the one before
 
 # How many normals of a lane one instruction makes. `PAIR` and `BURST` give the same normals.
 SHARED = 1  # lanes take turns at their streams
@@ -46,8 +46,8 @@ class Piece(NamedTuple):
 class Program(NamedTuple):
     """Each row of `segments` is (first instruction, last instruction, repeats).
 
-    It makes up to `batch` normals of a lane at once. They are `fleeting` if none has to outlast a gradient
-    or a draw.
+    It makes up to `batch` normals of a lane at once. Its noise is `fleeting` if no normal or increment has
+    to outlast a gradient or a draw.
     """
 
     segments: NDArray[np.int64]
@@ -142,9 +142,15 @@ class _Instruction:
     b: int = 0
     stage: Stage | None = None
     pairs: int = 0
+    summed: Array = field(default_factory=lambda: np.zeros(0))
+    """An increment's weights on the normals."""
+
+    @property
+    def weights(self) -> Array:
+        return np.outer([1, 0], self.summed) if self.stage is None else self.stage.weights
 
     def normals(self) -> list[int]:
-        return [] if self.stage is None else list(np.flatnonzero(self.stage.weights.any(axis=0)).tolist())
+        return list(np.flatnonzero(self.weights.any(axis=0)).tolist())
 
 
 def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruction]:
@@ -163,9 +169,7 @@ def _in_order(coupling: Coupling, period: Period, piece: Piece) -> list[_Instruc
     for (step, number), group in itertools.groupby(sorted(period.stages, key=moment), moment):
         stages = list(group)
         if number == 0 and step < len(period.increments):
-            as_velocity = np.outer([1, 0], period.increments[step])
-            terms = Stage(0, as_velocity, weights=as_velocity)
-            result.append(_Instruction(INCREMENT, step % INCREMENT_ROWS, 0, terms))
+            result.append(_Instruction(INCREMENT, step % INCREMENT_ROWS, summed=period.increments[step]))
         if number >= 0:
             result += [staged(stage) for stage in stages if stage.level not in coupling.mirrors]
         if number >= 0 and step < piece.steps:
@@ -229,11 +233,11 @@ class _Assembler:
         return first, len(self.instructions)
 
     def _emit(self, instruction: _Instruction, rows: Sequence[int] = ()) -> None:
-        stage, own, increments = instruction.stage, [], []
+        stage = instruction.stage
         self.coefficients.append((0, 0, 0, 0) if stage is None else (*stage.matrix[:, 0], *stage.kick))
-        if stage is not None:
-            own = list(zip(rows, stage.weights.T[instruction.normals()], strict=True))
-            increments = [(step % INCREMENT_ROWS, weights) for step, weights in stage.by_increment.items()]
+        own = list(zip(rows, instruction.weights.T[instruction.normals()], strict=True))
+        by_step = {} if stage is None else stage.by_increment
+        increments = [(step % INCREMENT_ROWS, weights) for step, weights in by_step.items()]
         counts = instruction.pairs or len(own), len(increments)
         self.instructions.append((instruction.code, instruction.a, instruction.b, len(self.terms), *counts))
         self.terms += own + increments

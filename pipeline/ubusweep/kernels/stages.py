@@ -116,7 +116,7 @@ def _merge_flows(coupling: Coupling, level: int, steps: int, views: bool) -> lis
 
 
 def _use_increments(stage: Stage, increments: Array, has_mirror: bool) -> None:
-    """A stage's noise lies within its own step and the one before."""
+    """Set `by_increment`, for a mirror or in place of the weights. Only the last two steps have a share."""
     first, weights = max(stage.step - 1, 0), stage.weights
     near = increments[first : stage.step + 1]
     shares = _without_rounding(weights @ near[:, : weights.shape[1]].T, weights)
