@@ -3,8 +3,10 @@ import json
 import dask
 import pytest
 from distributed import Client, LocalCluster
+from tornado.iostream import IOStream
 
 from clusters.helpers import checked, result
+from slurm_fixture import wait_for
 from ubusweep.errors import InputError, WorkError
 from ubusweep.sweep.clusters import Placement, connect, running, settings
 from ubusweep.sweep.clusters.keys import new_key
@@ -53,3 +55,26 @@ def test_a_scheduler_that_goes_or_has_gone_is_an_error(cluster, tmp_path):
             checked(pool, lambda: False)
     with pytest.raises(WorkError, match="cannot connect to the scheduler"), connect(placement, 1, tmp_path):
         pass
+
+
+@pytest.mark.parametrize("link", ["requests", "reports"])
+def test_so_is_one_that_goes_just_before_a_tls_handshake(cluster, tmp_path, monkeypatch, link):
+    start_tls, attempts = IOStream.start_tls, []
+
+    def too_late(stream, *arguments, **options):
+        attempts.append(stream.close())
+        return start_tls(stream, *arguments, **options)
+
+    async def cut(client):
+        requests, reports = client.rpc.available[client.scheduler.addr], client.scheduler_comm.comm
+        for comm in list(requests) if link == "requests" else [reports]:
+            comm.abort()
+
+    with connect(Placement(scheduler_file=tmp_path / "scheduler.json"), 1, tmp_path) as pool:
+        monkeypatch.setattr(IOStream, "start_tls", too_late)
+        pool.client.sync(cut, pool.client)
+        wait_for(lambda: link == "requests" or attempts)  # the client reconnects for reports by itself
+        with pytest.raises(WorkError, match="scheduler was lost"):
+            pool.check()
+    assert attempts
+    assert pool.client.status == "closed"

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from ubusweep.errors import InputError
+from ubusweep.sweep.clusters.pool import close_client
 from ubusweep.sweep.clusters.running import RunningPool
 from ubusweep.sweep.clusters.settings import CONNECT_SECONDS
 
@@ -43,5 +44,5 @@ def mpi_pool(cleanup: ExitStack, tasks: int) -> RunningPool:
     client = join_mpi().client
     if client.status == "closed":
         raise InputError("the MPI workers have ended: one mpirun serves one sweep")
-    cleanup.callback(client.close)
+    cleanup.callback(close_client, client)
     return RunningPool(client, tasks, patience=CONNECT_SECONDS)

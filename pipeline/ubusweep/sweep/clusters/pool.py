@@ -7,6 +7,9 @@ from ubusweep.errors import WorkError
 if TYPE_CHECKING:
     from distributed import Client
 
+LOST = OSError, ValueError
+"""What a client raises when its scheduler has gone: the second if it went just before a TLS handshake."""
+
 
 class Pool(Protocol):
     @property
@@ -23,6 +26,14 @@ class Pool(Protocol):
 
     def check(self) -> None:
         """Raise `WorkError` if waiting for tasks has become pointless. Cheap enough to call often."""
+
+
+def close_client(client: Client) -> None:
+    """Closing raises whatever ended an attempt to reconnect, which would hide the sweep's own error."""
+    try:
+        client.close()
+    except LOST:
+        client.status = "closed"  # or Dask tries again as Python exits, and waits for a minute
 
 
 def require_scheduler(client: Client) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ubusweep.errors import InputError, WorkError
-from ubusweep.sweep.clusters.pool import require_scheduler
+from ubusweep.sweep.clusters.pool import LOST, close_client, require_scheduler
 
 if TYPE_CHECKING:
     from distributed import Client
@@ -36,7 +36,7 @@ class RunningPool:
     def _recount(self) -> None:
         try:
             threads = sum(self.client.nthreads().values())
-        except OSError as error:
+        except LOST as error:
             raise WorkError(f"the connection to the Dask scheduler was lost: {error}") from None
         self.slots, self._counted = max(1, min(self._tasks, threads)), time.monotonic()
         if threads:
@@ -65,5 +65,5 @@ def open_client(cleanup: ExitStack, scheduler_file: Path) -> Client:
         client = Client(address)
     except (OSError, RuntimeError, TypeError, ValueError) as error:  # the last three are about TLS or the URL
         raise WorkError(f"cannot connect to the scheduler {address} of {scheduler_file}: {error}") from None
-    cleanup.callback(client.close)
+    cleanup.callback(close_client, client)
     return client

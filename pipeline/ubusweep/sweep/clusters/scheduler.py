@@ -15,6 +15,7 @@ from ubusweep.sweep.clusters import settings
 from ubusweep.sweep.clusters.keeper import Keeper, Roster
 from ubusweep.sweep.clusters.keys import new_key
 from ubusweep.sweep.clusters.machine import allow_many_connections
+from ubusweep.sweep.clusters.pool import close_client
 from ubusweep.sweep.clusters.sockets import isolate_failures
 
 DASHBOARD_HOST = "127.0.0.1"
@@ -66,7 +67,7 @@ def scheduler_client(host: str, keeper: Keeper, dashboard: bool) -> Iterator[tup
             raise WorkError(f"cannot start a Dask scheduler on {host}: {error}") from error
         folder.write(folder.address, cluster.scheduler_address)
         client = Client(cluster)
-        stack.callback(client.close)
+        stack.callback(close_client, client)
         url = f"http://{DASHBOARD_HOST}:{cluster.scheduler.http_server.port}/status" if dashboard else None
         yield client, url
 
