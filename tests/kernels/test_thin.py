@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from ubusweep.kernels.blas import dgemm_address
 from ubusweep.kernels.moves import Moves
-from ubusweep.kernels.projections import LOG_COSH, Projected, fill_moved, fill_projected
+from ubusweep.kernels.projections import LOG_COSH, SQUARED_ERROR, Projected, fill_moved, fill_projected
 from ubusweep.kernels.thin import transposed_blocks
 from ubusweep.targets import Multinomial, Network, Ridge
 
@@ -39,6 +39,23 @@ def test_every_family_has_the_same_gradients_at_moved_points(target):
     for field, g in zip(both_ways(target._projected), found, strict=True):
         fill_moved(field, dgemm_address(), vectors, moves, g)
     np.testing.assert_allclose(*found, rtol=0, atol=1e-12)
+
+
+@pytest.mark.parametrize("units", [12, 40, 300])
+def test_wide_networks_agree_with_numpy_in_groups_of_few_chains(units):
+    rng, moves = np.random.default_rng(0), Moves(np.array([1, 2, 1]), np.array([0.5, -1, 0]))
+    table, wanted, vectors = (
+        rng.normal(size=(192, 5)),
+        rng.normal(size=192),
+        rng.normal(size=(3, 23, units, 5)),
+    )
+    x = vectors[0] + moves.distance[:, None, None, None] * vectors[moves.along]
+    outputs = np.tanh(x @ table.T)
+    exact = 0.5 * x + 0.01 * ((outputs.sum(axis=2, keepdims=True) - wanted) * (1 - outputs**2)) @ table
+    for field in both_ways(Projected(SQUARED_ERROR, table, 0.5, 0.01, units, wanted)):
+        fill_moved(field, dgemm_address(), vectors.reshape(3, -1), moves, moved := np.empty((3, x[0].size)))
+        for found in moved, gradients(field, x.reshape(3 * 23, -1)):
+            np.testing.assert_allclose(found.reshape(x.shape), exact, rtol=0, atol=1e-12)
 
 
 @pytest.mark.parametrize("d", [7, 270])

@@ -25,6 +25,7 @@ _SHORTEST_BLOCK = 32
 _NARROWEST_BLOCK = 64
 _GROUP = 24  # chains; with more, blocks get too small
 _MOVED_GROUP = 8
+_CACHED_ROWS = 256  # of projections; with more, a block of them leaves the L2 cache
 _MOST_MOVES = 7  # that the features make from one chain
 
 
@@ -48,7 +49,8 @@ class Projected(NamedTuple):
 
 def scratch_bytes(units: int, d: int) -> int:
     """Of the projections, weights and sums that one product holds."""
-    return _MOVED_GROUP * _MOST_MOVES * 16 * (units * thin.LENGTH + d)
+    points = min(_MOVED_GROUP * _MOST_MOVES, max(_MOST_MOVES, _CACHED_ROWS // max(units - 1, 1)))
+    return points * 16 * (units * thin.LENGTH + d)
 
 
 @inline
@@ -66,6 +68,12 @@ def _block_shape(rows: int, inputs: int) -> tuple[int, int]:
 def _spared(field: Any) -> int:
     """Softmax ignores a common shift and sums to one, so its first class needs no products."""
     return int(field.loss == SOFTMAX)
+
+
+@inline
+def _group_size(field: Any, most: int, points: int) -> int:
+    """How many chains go into one product, with that many points each."""
+    return max(1, min(most, _CACHED_ROWS // (points * (field.units - _spared(field)))))
 
 
 @inline
@@ -175,11 +183,11 @@ def fill_projected(field: Any, dgemm: int, x: Array, g: Array, chains: int, turn
     On every other `turn` the table is read from its end, which the one before left in the cache.
     """
     starts = chain_starts(x, 0, chains, field.units * field.table.shape[1])
-    unmoved = Moves(starts[:0], field.data[:0])
-    for first in range(0, len(starts), _GROUP):
-        group = starts[first : first + _GROUP]
+    unmoved, size = Moves(starts[:0], field.data[:0]), _group_size(field, _GROUP, 1)
+    for first in range(0, len(starts), size):
+        group = starts[first : first + size]
         weights, bounds = _gather(field, row(x, 0), group)
-        total = _pull_back(field, dgemm, weights, bounds, unmoved, (turn + first // _GROUP) % 2 == 1)
+        total = _pull_back(field, dgemm, weights, bounds, unmoved, (turn + first // size) % 2 == 1)
         _scatter(field, total, row(x, 0), row(g, 0), group)
 
 
@@ -193,8 +201,9 @@ def fill_moved(field: Any, dgemm: int, vectors: Array, moves: Any, g: Array) -> 
     d = field.units * field.table.shape[1]
     chains, points = vectors.shape[1] // d, row(g, 0)
     spread(row(vectors, 0), moves, vectors.shape[1], points)
-    for first in range(0, chains, _MOVED_GROUP):
-        last = min(first + _MOVED_GROUP, chains)
+    size = _group_size(field, _MOVED_GROUP, len(g))
+    for first in range(0, chains, size):
+        last = min(first + size, chains)
         weights, own = _gather(field, row(vectors, 0), chain_starts(vectors, first, last, d))
         own, bounds = own.reshape(len(vectors), -1), np.empty((len(g), last - first))
         for point in range(len(g)):
